@@ -1,0 +1,1 @@
+"""Post a table, get a cross-validated model with an honest account of its error."""

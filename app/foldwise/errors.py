@@ -1,0 +1,42 @@
+"""What can go wrong, in words that a user can act on."""
+
+from typing_extensions import TypedDict
+
+
+class Notice(TypedDict):
+    """A warning: the work went on, but the user should know."""
+
+    code: str
+    message: str
+
+
+class FoldwiseError(Exception):
+    """A failure with a stable code, and a detail that names the cause and the fix."""
+
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(code, detail)
+        self.code = code
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class InvalidInput(FoldwiseError):
+    """A table or a spec that cannot be used as it stands."""
+
+
+class TooLarge(FoldwiseError):
+    """Input past a size limit."""
+
+
+class NotFound(FoldwiseError):
+    """No such dataset, job or model."""
+
+
+class Conflict(FoldwiseError):
+    """The request clashes with what is stored."""
+
+
+class TrainingFailed(FoldwiseError):
+    """A well-formed job for which no model exists, or none can be found in time."""
