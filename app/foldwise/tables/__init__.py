@@ -1,1 +1,32 @@
 """From bytes to a typed Arrow table."""
+
+from foldwise.tables.columns import ARROW_TYPES, Column, ColumnType, columns_of
+from foldwise.tables.options import Limits, ReadOptions, parse_types
+from foldwise.tables.reading import (
+    ColumnSummary,
+    Description,
+    JsonTable,
+    decode_json,
+    open_table,
+    read_as,
+    read_table,
+    store_table,
+)
+
+__all__ = [
+    "ARROW_TYPES",
+    "Column",
+    "ColumnSummary",
+    "ColumnType",
+    "Description",
+    "JsonTable",
+    "Limits",
+    "ReadOptions",
+    "columns_of",
+    "decode_json",
+    "open_table",
+    "parse_types",
+    "read_as",
+    "read_table",
+    "store_table",
+]

@@ -1,0 +1,61 @@
+"""What a user can say about a table, and how much of one we will read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, cast, get_args
+
+from foldwise.errors import InvalidInput, TooLarge
+from foldwise.tables.columns import ColumnType
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each option left at None is decided by the file's content."""
+
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
+    encoding: str | None = None
+    header: bool | None = None
+    day_first: bool | None = None
+    decimal: Literal["point", "comma"] | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Limits:
+    decompressed_bytes: int = 8 << 30
+    columns: int = 100_000
+    json_bytes: int = 256 << 20
+    json_depth: int = 32
+
+    def check(
+        self, limit: Literal["decompressed_bytes", "columns", "json_bytes"], size: int
+    ) -> None:
+        if size > (allowed := getattr(self, limit)):
+            raise TooLarge(
+                f"too_many_{limit}",
+                f"The input is past the {limit} limit of {allowed:,}. "
+                "Send less, or raise that limit in the service's settings.",
+            )
+
+
+DEFAULT_OPTIONS = ReadOptions()
+DEFAULT_LIMITS = Limits()
+
+
+def parse_types(text: str) -> dict[str, ColumnType]:
+    """Read `zip:category,x:number`. A name may itself hold commas and colons."""
+    types: dict[str, ColumnType] = {}
+    pending = ""
+    for piece in text.split(","):
+        name, _, kind = (pending + piece).rpartition(":")
+        if name.strip() and kind.strip() in get_args(ColumnType):
+            types[name.strip()], pending = cast(ColumnType, kind.strip()), ""
+        else:
+            pending += piece + ","
+    if pending.strip(", "):
+        raise InvalidInput(
+            "invalid_types",
+            f'types has "{pending[:-1]}". Write column:type, as in zip:category,x:number, '
+            f"where the type is one of {', '.join(get_args(ColumnType))}.",
+        )
+    return types
