@@ -1,0 +1,74 @@
+"""Folds as partitions of the rows, so that a statistic of each part serves every fold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.solvers.arrays import Indices, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Each repeat deals the rows into `size` parts, and each fold validates on one of them.
+
+    A fold trains on all its repeat's other parts or, if `ordered`, on the earlier ones only;
+    part 0 is then never validated. So two ordered parts are a hold-out, and one is no folds.
+    """
+
+    parts: Indices  # (repeats, rows)
+    size: int
+    ordered: bool = False
+
+    @classmethod
+    def none(cls, rows: int) -> "Folds":
+        return cls(np.zeros((1, rows), np.int64), size=1, ordered=True)
+
+    def __len__(self) -> int:
+        return len(self.parts) * (self.size - self.ordered)
+
+    @property
+    def leave_one_out(self) -> bool:
+        """Whether fold i holds out row i alone."""
+        rows = self.parts.shape[1]
+        return len(self) == rows and np.array_equal(self.parts[0], np.arange(rows))
+
+    def locate(self, fold: int) -> tuple[int, int]:
+        """Return the fold's repeat, and the part that it validates on."""
+        repeat, place = divmod(fold, self.size - self.ordered)
+        return repeat, place + self.ordered
+
+    def training_parts(self, fold: int) -> Mask:
+        parts, held_out = np.arange(self.size), self.locate(fold)[1]
+        return parts < held_out if self.ordered else np.not_equal(parts, held_out)
+
+    def train(self, fold: int | None) -> Indices:
+        """Return the fold's training rows; None, here and elsewhere, means the refit on all."""
+        if fold is None:
+            return np.arange(self.parts.shape[1])
+        repeat, part = self.locate(fold)
+        parts = self.parts[repeat]
+        return np.flatnonzero(parts < part if self.ordered else parts != part)
+
+    def validation(self, fold: int) -> Indices:
+        repeat, part = self.locate(fold)
+        return np.flatnonzero(self.parts[repeat] == part)
+
+    def by_part(self, repeat: int, span: slice) -> tuple[Indices, Indices]:
+        """Return a span's rows sorted by part, and the `size + 1` bounds of the parts."""
+        parts = self.parts[repeat, span]
+        # numpy sorts 16-bit keys by radix, in linear time.
+        order = np.argsort(parts.astype(np.uint16) if self.size < 2**16 else parts, kind="stable")
+        bounds = np.concatenate([[0], np.cumsum(np.bincount(parts, minlength=self.size))])
+        return order + span.start, bounds
+
+    def sums(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Sum a value of each row over every fold's training rows and validation rows."""
+        own = np.array([np.bincount(parts, values, self.size) for parts in self.parts])
+        before = np.cumsum(own, axis=1)[:, :-1]
+        if self.ordered:
+            return before.ravel(), own[:, 1:].ravel()
+        # Adding the two sides, where the total less a part could cancel.
+        train = np.zeros_like(own)
+        train[:, 1:] += before
+        train[:, :-1] += np.cumsum(own[:, ::-1], axis=1)[:, -2::-1]
+        return train.ravel(), own.ravel()

@@ -1,0 +1,140 @@
+"""A table's numbers and category codes, read block by block without copying the table."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numba
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numba.extending import intrinsic
+
+from foldwise.features.schema import MICROSECONDS_A_DAY, Coder, Number, Schema, transformed
+from foldwise.solvers.arrays import Indices, Matrix, Vector, compiled
+
+# 4 MB of doubles: a block stays in cache between the steps that work on it.
+BLOCK_CELLS = 500_000
+# Below this, the work on a block no longer hides the cost of visiting each column.
+_FEWEST_BLOCK_ROWS = 250
+
+
+class Block(NamedTuple):
+    """Some rows, stored by column. A gap in a number is NaN."""
+
+    numbers: Matrix  # (schema.numbers, rows), float64, C order
+    codes: Indices  # (schema.categories, rows), int32, C order
+
+    @property
+    def rows(self) -> int:
+        return int(self.numbers.shape[1])
+
+
+class Design:
+    """Rows 0 to `size` of a problem. Number columns stay where Arrow has them, mapped or not."""
+
+    def __init__(self, schema: Schema, table: pa.Table, first_row: int = 1) -> None:
+        self.schema = schema
+        self.source_rows: Indices = np.arange(table.num_rows)
+        numbers = [_cells(number, schema, table, first_row) for number in schema.numbers]
+        # The batches own the memory that the addresses point into.
+        self._batches = pa.table(numbers, names=[""] * len(numbers)).to_batches()
+        self._starts = np.cumsum([0] + [batch.num_rows for batch in self._batches])
+        self._addresses = np.array(
+            [[_address(array) for array in batch.columns] for batch in self._batches], np.int64
+        ).reshape(len(self._batches), len(numbers), 3)
+        self._codes = np.empty((len(schema.categories), table.num_rows), np.int32)
+        for codes, category in zip(self._codes, schema.categories, strict=True):
+            column = schema.columns[category.column]
+            codes[:] = Coder(category, column).codes(table.column(column.name))
+
+    @property
+    def size(self) -> int:
+        return len(self.source_rows)
+
+    def take(self, rows: Indices) -> Self:
+        """Return a design of these rows alone, sharing this one's memory."""
+        subset = copy.copy(self)
+        subset.source_rows = self.source_rows[rows]
+        return subset
+
+    def read(self, rows: Indices | slice = slice(None)) -> Block:
+        numbers = np.empty((len(self.schema.numbers), len(self.source_rows[rows])))
+        self.read_numbers(rows, np.zeros(len(numbers)), numbers)
+        return Block(numbers, self.read_codes(rows))
+
+    def read_numbers(self, rows: Indices | slice, shift: Vector, out: Matrix) -> None:
+        """Write the rows' numbers, less `shift`, to the top of `out`."""
+        if self._batches:
+            _gather(self._addresses, self._starts, self.source_rows[rows], shift, out)
+
+    def read_codes(self, rows: Indices | slice) -> Indices:
+        return self._codes.take(self.source_rows[rows], axis=1)
+
+
+def spans(rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
+    """Cut `rows` into equal blocks of about `cells` values."""
+    blocks = -(-rows // max(_FEWEST_BLOCK_ROWS, cells // max(width, 1)))
+    return (slice(rows * i // blocks, rows * (i + 1) // blocks) for i in range(blocks))
+
+
+def _cells(number: Number, schema: Schema, table: pa.Table, first_row: int) -> pa.ChunkedArray:
+    column = schema.columns[number.column]
+    cells = table.column(column.name)
+    if column.type == "datetime":
+        ticks = cells.cast(pa.int64()).cast(pa.float64(), safe=False)
+        return pc.divide(ticks, MICROSECONDS_A_DAY)
+    if number.transform:
+        values = transformed(cells.to_numpy(), number.transform, column.name, first_row)
+        return pa.chunked_array([values])
+    return cells
+
+
+def _address(array: pa.Array) -> tuple[int, int, int]:
+    """Return where the values and the validity bits (0 if all are valid) start, and the offset."""
+    if array.type != _DOUBLE:
+        raise TypeError(f"A number column must hold doubles, not {array.type}.")
+    validity, values = array.buffers()
+    return values.address, validity.address if array.null_count else 0, array.offset
+
+
+_DOUBLE = pa.float64()
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _pointer(_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return numba.types.voidptr(address), generate
+
+
+@compiled
+def _gather(addresses: Indices, starts: Indices, rows: Indices, shift: Vector, out: Matrix) -> None:
+    """Copy from all the columns in one call: a Python call for each would cost more than the copy."""
+    batches = np.searchsorted(starts, rows, side="right") - 1
+    # Unsigned indices spare the inner loop the test for a negative one.
+    places = (rows - starts[batches]).astype(np.uint32)
+    runs = np.append(np.flatnonzero(batches[1:] != batches[:-1]) + 1, len(rows))
+    for column in range(addresses.shape[1] if len(rows) else 0):
+        first = 0
+        for last in runs:
+            batch = batches[first]
+            length = starts[batch + 1] - starts[batch]
+            target = out[column, first:last]
+            _copy(addresses[batch, column], length, places[first:last], shift[column], target)
+            first = last
+
+
+@compiled
+def _copy(address: Indices, length: int, places: Indices, shift: float, out: Vector) -> None:
+    values_at, validity_at, offset = address[0], address[1], address[2]
+    values = numba.carray(_pointer(values_at + 8 * offset), length, np.float64)
+    for i in range(len(places)):
+        out[i] = values[places[i]] - shift
+    if validity_at:
+        validity = numba.carray(_pointer(validity_at), (offset + length + 7) // 8, np.uint8)
+        for i in range(len(places)):
+            bit = offset + places[i]
+            if not (validity[bit >> 3] >> (bit & 7)) & 1:
+                out[i] = np.nan
