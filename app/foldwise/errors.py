@@ -40,3 +40,15 @@ class Conflict(FoldwiseError):
 
 class TrainingFailed(FoldwiseError):
     """A well-formed job for which no model exists, or none can be found in time."""
+
+
+class Overloaded(FoldwiseError):
+    """Too much work is waiting: the same request can succeed later."""
+
+
+class Unavailable(FoldwiseError):
+    """The database or the object store does not answer."""
+
+
+class DiskFull(FoldwiseError):
+    """No room is left for what must be stored."""
