@@ -1,5 +1,7 @@
 """What can go wrong, in words that a user can act on."""
 
+from collections.abc import Sequence
+
 from typing_extensions import TypedDict
 
 
@@ -52,3 +54,9 @@ class Unavailable(FoldwiseError):
 
 class DiskFull(FoldwiseError):
     """No room is left for what must be stored."""
+
+
+def quoted(names: Sequence[object], most: int = 10) -> str:
+    """List names in a message of bounded length."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(f'"{str(name)[:80]}"' for name in names[:most]) + more

@@ -1,5 +1,13 @@
 """The model types. A new one is a file in this package and a line in `FAMILIES`."""
 
 from foldwise.families.base import Family
+from foldwise.families.elastic_net import ElasticNet, Lasso
+from foldwise.families.linear import Linear
+from foldwise.families.ridge import Ridge
 
-FAMILIES: dict[str, Family] = {}
+FAMILIES: dict[str, Family] = {
+    "linear": Linear(),
+    "ridge": Ridge(),
+    "lasso": Lasso(),
+    "elastic_net": ElasticNet(),
+}

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -45,8 +45,13 @@ class Context:
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Spread work over the job's threads; BLAS itself runs on one."""
+        return list(self.stream(work, items))
+
+    def stream(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Yield the results in order, so that sums of them never depend on the threads."""
         items = list(items)
         if len(items) < 2 or self.budget.threads < 2:
-            return [work(item) for item in items]
-        with ThreadPoolExecutor(self.budget.threads) as pool:
-            return list(pool.map(work, items))
+            yield from map(work, items)
+        else:
+            with ThreadPoolExecutor(self.budget.threads) as pool:
+                yield from pool.map(work, items)

@@ -1,10 +1,12 @@
 """Folds as partitions of the rows, so that a statistic of each part serves every fold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.solvers.arrays import Indices, Mask
+from foldwise.features.design import cut
+from foldwise.solvers.arrays import Indices, Mask, Vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +55,25 @@ class Folds:
         repeat, part = self.locate(fold)
         return np.flatnonzero(self.parts[repeat] == part)
 
-    def by_part(self, repeat: int, span: slice) -> tuple[Indices, Indices]:
-        """Return a span's rows sorted by part, and the `size + 1` bounds of the parts."""
-        parts = self.parts[repeat, span]
+    def blocks(self, repeat: int, rows: int) -> list[tuple[int, Indices]]:
+        """Cut each part into blocks of at most `rows`, and return them as (part, rows).
+
+        They come in the table's order, so that neighbours find each other's memory in cache.
+        """
+        parts = self.parts[repeat]
         # numpy sorts 16-bit keys by radix, in linear time.
         order = np.argsort(parts.astype(np.uint16) if self.size < 2**16 else parts, kind="stable")
-        bounds = np.concatenate([[0], np.cumsum(np.bincount(parts, minlength=self.size))])
-        return order + span.start, bounds
+        members = np.split(order, np.cumsum(np.bincount(parts))[:-1])
+        blocks = [
+            (part, own[span]) for part, own in enumerate(members) for span in cut(len(own), rows)
+        ]
+        return sorted(blocks, key=lambda block: int(block[1][0]))
 
-    def sums(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def validated(self, by_part: Sequence[Vector]) -> Vector:
+        """Pick out each fold's value from those of every repeat's parts."""
+        return np.array(by_part)[:, int(self.ordered) :].ravel()
+
+    def sums(self, values: Vector) -> tuple[Vector, Vector]:
         """Sum a value of each row over every fold's training rows and validation rows."""
         own = np.array([np.bincount(parts, values, self.size) for parts in self.parts])
         before = np.cumsum(own, axis=1)[:, :-1]

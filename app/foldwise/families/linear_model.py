@@ -11,7 +11,7 @@ from foldwise.families.problem import Label
 from foldwise.features.design import Block
 from foldwise.features.encoder import Encoder
 from foldwise.features.layout import Layout
-from foldwise.features.units import in_data_units
+from foldwise.features.term_map import in_data_units
 from foldwise.solvers.arrays import Matrix, Tensor, Vector, compiled
 
 # A chart of the coefficient path is unreadable with more lines, and smooth with these points.

@@ -1,22 +1,26 @@
 """Everything that a sweep is given."""
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
-from foldwise.families.context import Context
+from foldwise.families.context import Context, Result
 from foldwise.families.folds import Folds
-from foldwise.features.design import Design, spans
+from foldwise.features.design import Block, Design
 from foldwise.features.encoder import Encoder
 from foldwise.features.layout import Layout, Scale
-from foldwise.features.summary import Summary, merge, summarise_slices
-from foldwise.solvers.arrays import Indices, Tensor, Vector
+from foldwise.features.summary import Summary, merge, summarise
+from foldwise.solvers.arrays import Indices, Matrix, Tensor, Vector
 
 Label: TypeAlias = str | bool | int | float
+
+# 2 MB of doubles a block, but rows enough that a cross-product outweighs storing its result.
+_SCAN_CELLS = 250_000
+_FEWEST_SCAN_ROWS = 2000
 
 
 class Scorer(Protocol):
@@ -73,9 +77,9 @@ class Problem:
             return weights
         labels = self.labels[rows]
         if self.class_weight != "balanced":
-            return weights * np.array(self.class_weight)[labels]
+            return np.asarray(weights * np.array(self.class_weight)[labels])
         totals = np.bincount(labels, weights)
-        return weights * (totals.sum() / np.count_nonzero(totals) / totals[labels])
+        return np.asarray(weights * (totals.sum() / np.count_nonzero(totals) / totals[labels]))
 
     def layout(self, degree: int = 1, drop_first: bool = False) -> Layout:
         return Layout(self.design.schema, self.scale, degree, drop_first)
@@ -92,27 +96,35 @@ class Problem:
         return encoder.rescaled(self.design, self.folds.train(fold), self.weights)
 
     def summary(self, fold: int | None) -> Summary:
-        if fold is None:
-            return merge(self._part_summaries(0))
-        repeat, _ = self.folds.locate(fold)
-        return merge(self._part_summaries(repeat)[self.folds.training_parts(fold)])
-
-    def _part_summaries(self, repeat: int) -> Tensor:
+        repeat = 0 if fold is None else self.folds.locate(fold)[0]
         with self._lock:
             if repeat not in self._summaries:
-                self._summaries[repeat] = self._summarise_parts(repeat)
-            return self._summaries[repeat]
+                list(self.scan(repeat, lambda part, rows, block: None))
+        parts = self._summaries[repeat]
+        return merge(parts if fold is None else parts[self.folds.training_parts(fold)])
 
-    def _summarise_parts(self, repeat: int) -> Tensor:
-        if self.folds.leave_one_out:
-            numbers = self.design.read().numbers
-            return np.array(summarise_slices(numbers, self.weights, range(self.design.size + 1)))
+    def scan(
+        self, repeat: int, visit: Callable[[int, Indices, Block], Result], width: int | None = None
+    ) -> Iterator[tuple[int, Result]]:
+        """Visit each part's rows in blocks, on the job's threads, and yield (part, result).
 
-        def summarise(span: slice) -> Tensor:
-            rows, bounds = self.folds.by_part(repeat, span)
-            numbers = self.design.read(rows).numbers
-            return np.array(summarise_slices(numbers, self.weights[rows], bounds.tolist()))
+        The first scan also summarises the numbers, while it has them in cache.
+        """
+        numbers = len(self.design.schema.numbers)
+        parts = 0 if repeat in self._summaries else self.folds.size
+        summaries: list[list[Any]] = [[] for _ in range(parts)]
 
-        blocks = spans(self.design.size, len(self.design.schema.numbers))
-        summaries = np.array(self.context.map(summarise, blocks))
-        return np.array([merge(part) for part in summaries.transpose(1, 0, 2, 3)])
+        def work(item: tuple[int, Indices]) -> tuple[int, Matrix | None, Result]:
+            part, rows = item
+            block = self.design.read(rows)
+            summary = summarise(block.numbers, self.weights[rows]) if summaries else None
+            return part, summary, visit(part, rows, block)
+
+        size = max(_FEWEST_SCAN_ROWS, _SCAN_CELLS // max(width or numbers, 1))
+        for part, summary, result in self.context.stream(work, self.folds.blocks(repeat, size)):
+            if summaries:
+                summaries[part].append(summary)
+            yield part, result
+        if summaries:
+            empty = [np.zeros((len(Summary._fields), numbers))]
+            self._summaries[repeat] = np.array([merge(own or empty) for own in summaries])

@@ -17,6 +17,7 @@ from foldwise.solvers.arrays import Indices, Matrix, Vector, compiled
 BLOCK_CELLS = 500_000
 # Below this, the work on a block no longer hides the cost of visiting each column.
 _FEWEST_BLOCK_ROWS = 250
+_DOUBLE = pa.float64()
 
 
 class Block(NamedTuple):
@@ -59,22 +60,20 @@ class Design:
         return subset
 
     def read(self, rows: Indices | slice = slice(None)) -> Block:
-        numbers = np.empty((len(self.schema.numbers), len(self.source_rows[rows])))
-        self.read_numbers(rows, np.zeros(len(numbers)), numbers)
-        return Block(numbers, self.read_codes(rows))
-
-    def read_numbers(self, rows: Indices | slice, shift: Vector, out: Matrix) -> None:
-        """Write the rows' numbers, less `shift`, to the top of `out`."""
-        if self._batches:
-            _gather(self._addresses, self._starts, self.source_rows[rows], shift, out)
-
-    def read_codes(self, rows: Indices | slice) -> Indices:
-        return self._codes.take(self.source_rows[rows], axis=1)
+        source = self.source_rows[rows]
+        numbers = np.empty((len(self.schema.numbers), len(source)))
+        if numbers.size:
+            _gather(self._addresses, self._starts, source, numbers)
+        return Block(numbers, self._codes.take(source, axis=1))
 
 
 def spans(rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
     """Cut `rows` into equal blocks of about `cells` values."""
-    blocks = -(-rows // max(_FEWEST_BLOCK_ROWS, cells // max(width, 1)))
+    return cut(rows, max(_FEWEST_BLOCK_ROWS, cells // max(width, 1)))
+
+
+def cut(rows: int, most: int) -> Iterator[slice]:
+    blocks = -(-rows // most)
     return (slice(rows * i // blocks, rows * (i + 1) // blocks) for i in range(blocks))
 
 
@@ -98,9 +97,6 @@ def _address(array: pa.Array) -> tuple[int, int, int]:
     return values.address, validity.address if array.null_count else 0, array.offset
 
 
-_DOUBLE = pa.float64()
-
-
 @intrinsic  # type: ignore[untyped-decorator]
 def _pointer(_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -110,28 +106,34 @@ def _pointer(_context: Any, address: Any) -> Any:
 
 
 @compiled
-def _gather(addresses: Indices, starts: Indices, rows: Indices, shift: Vector, out: Matrix) -> None:
-    """Copy from all the columns in one call: a Python call for each would cost more than the copy."""
-    batches = np.searchsorted(starts, rows, side="right") - 1
-    # Unsigned indices spare the inner loop the test for a negative one.
-    places = (rows - starts[batches]).astype(np.uint32)
-    runs = np.append(np.flatnonzero(batches[1:] != batches[:-1]) + 1, len(rows))
-    for column in range(addresses.shape[1] if len(rows) else 0):
-        first = 0
-        for last in runs:
-            batch = batches[first]
+def _gather(addresses: Indices, starts: Indices, rows: Indices, out: Matrix) -> None:
+    """Copy from all the columns at once: a Python call for each costs more than the copy."""
+    # Unsigned places spare the inner loop the test for a negative index.
+    places = np.empty(len(rows), np.uint32)
+    runs = np.empty((len(rows) + 1, 2), np.int64)  # first row and batch of each run
+    count, batch = 0, -1
+    for i in range(len(rows)):
+        if batch < 0 or not starts[batch] <= rows[i] < starts[batch + 1]:
+            batch = 0
+            while rows[i] >= starts[batch + 1]:
+                batch += 1
+            runs[count, 0], runs[count, 1] = i, batch
+            count += 1
+        places[i] = rows[i] - starts[batch]
+    runs[count, 0] = len(rows)
+    for column in range(addresses.shape[1]):
+        for run in range(count):
+            first, last, batch = runs[run, 0], runs[run + 1, 0], runs[run, 1]
             length = starts[batch + 1] - starts[batch]
-            target = out[column, first:last]
-            _copy(addresses[batch, column], length, places[first:last], shift[column], target)
-            first = last
+            _copy(addresses[batch, column], length, places[first:last], out[column, first:last])
 
 
 @compiled
-def _copy(address: Indices, length: int, places: Indices, shift: float, out: Vector) -> None:
+def _copy(address: Indices, length: int, places: Indices, out: Vector) -> None:
     values_at, validity_at, offset = address[0], address[1], address[2]
     values = numba.carray(_pointer(values_at + 8 * offset), length, np.float64)
     for i in range(len(places)):
-        out[i] = values[places[i]] - shift
+        out[i] = values[places[i]]
     if validity_at:
         validity = numba.carray(_pointer(validity_at), (offset + length + 7) // 8, np.uint8)
         for i in range(len(places)):

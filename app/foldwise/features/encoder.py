@@ -12,7 +12,7 @@ from foldwise.features.schema import Schema
 from foldwise.features.summary import Summary, merge, summarise
 from foldwise.solvers.arrays import Indices, Matrix, Vector, compiled
 
-_STATISTICS = ("fill", "centre", "divisor", "term_centre", "term_divisor")
+_STATISTICS = ("fill", "centre", "divisor", "term_centre", "term_divisor", "low", "high")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,42 +25,51 @@ class Encoder:
     divisor: Vector
     term_centre: Vector
     term_divisor: Vector
+    low: Vector  # the numbers' range in training
+    high: Vector
 
     @classmethod
     def from_summary(cls, layout: Layout, numbers: Summary) -> Self:
         """Return the first scaling alone, which at degree 1 is all there is."""
         second = np.zeros(layout.scaled), np.ones(layout.scaled)
-        return cls(layout, numbers.mean, *numbers.scaling(layout.scale), *second)
+        first = numbers.scaling(layout.scale)
+        return cls(layout, numbers.mean, *first, *second, numbers.low, numbers.high)
 
     def rescaled(self, design: Design, rows: Indices, weights: Vector) -> Self:
         """Learn the second scaling from these rows; `weights` covers the whole design."""
         layout = self.layout
         if layout.degree == 1 or layout.scale == "none":
             return self
-        blocks = []
-        for span in spans(len(rows), layout.size):
-            terms = self.terms(design.read(rows[span]))[:, : layout.scaled]
-            blocks.append(summarise(np.ascontiguousarray(terms.T), weights[rows[span]]))
-        centre, divisor = merge(blocks).scaling(layout.scale)
-        return replace(self, term_centre=centre, term_divisor=divisor)
+        centre, divisor = self.summary(design, rows, weights).scaling(layout.scale)
+        scaled = slice(layout.scaled)
+        return replace(self, term_centre=centre[scaled], term_divisor=divisor[scaled])
 
-    def terms(self, block: Block, out: Matrix | None = None) -> Matrix:
-        """Return shape (rows, terms), in `out` if given, which may have further columns."""
+    def summary(self, design: Design, rows: Indices, weights: Vector) -> Summary:
+        """Summarise the terms of these rows."""
+        blocks = (rows[span] for span in spans(len(rows), self.layout.size))
+        return merge([summarise(self.columns(design.read(b)), weights[b]) for b in blocks])
+
+    def columns(self, block: Block, out: Matrix | None = None) -> Matrix:
+        """Return the terms with shape (terms, rows), in `out` if that is given."""
         layout = self.layout
         if out is None:
-            out = np.empty((block.rows, layout.size))
+            out = np.empty((layout.size, block.rows))
         _scale(block.numbers, self.fill, self.centre, self.divisor, out)
         if layout.degree > 1:
             _expand(layout.products, self.term_centre, self.term_divisor, out)
         if layout.size > layout.scaled:
-            _flag(*block, layout.flagged, layout.level_terms, layout.scaled, layout.size, out)
+            _flag(*block, layout.flagged, layout.level_terms, out[layout.scaled :])
         return out
+
+    def terms(self, block: Block) -> Matrix:
+        """Return the terms with shape (rows, terms), in C order."""
+        return np.ascontiguousarray(self.columns(block).T)
 
     def matrix(self, design: Design, rows: Indices, dtype: DTypeLike = np.float64) -> Matrix:
         """Return the terms of many rows at once, in C order."""
         matrix = np.empty((len(rows), self.layout.size), dtype)
         for span in spans(len(rows), self.layout.size):
-            matrix[span] = self.terms(design.read(rows[span]))
+            matrix[span] = self.columns(design.read(rows[span])).T
         return matrix
 
     def to_plain(self) -> dict[str, Any]:
@@ -75,38 +84,36 @@ class Encoder:
 
 @compiled
 def _scale(numbers: Matrix, fill: Vector, centre: Vector, divisor: Vector, out: Matrix) -> None:
-    for row in range(numbers.shape[1]):
-        for j in range(len(numbers)):
+    for j in range(len(numbers)):
+        gap, middle, factor = fill[j], centre[j], 1 / divisor[j]
+        for row in range(numbers.shape[1]):
             value = numbers[j, row]
-            out[row, j] = ((value if value == value else fill[j]) - centre[j]) / divisor[j]
+            out[j, row] = ((value if value == value else gap) - middle) * factor
 
 
 @compiled
 def _expand(products: Indices, centre: Vector, divisor: Vector, out: Matrix) -> None:
     first = len(centre) - len(products)
-    for row in range(len(out)):
-        terms = out[row]
-        for j in range(len(products)):
-            terms[first + j] = terms[products[j, 0]] * terms[products[j, 1]]
-        for j in range(len(centre)):
-            terms[j] = (terms[j] - centre[j]) / divisor[j]
+    for j in range(len(products)):
+        left, right, product = out[products[j, 0]], out[products[j, 1]], out[first + j]
+        for row in range(len(product)):
+            product[row] = left[row] * right[row]
+    for j in range(len(centre)):
+        term, middle, factor = out[j], centre[j], 1 / divisor[j]
+        for row in range(len(term)):
+            term[row] = (term[row] - middle) * factor
 
 
 @compiled
 def _flag(
-    numbers: Matrix,
-    codes: Indices,
-    flagged: Indices,
-    level_terms: Indices,
-    first: int,
-    last: int,
-    out: Matrix,
+    numbers: Matrix, codes: Indices, flagged: Indices, level_terms: Indices, out: Matrix
 ) -> None:
-    for row in range(len(out)):
-        out[row, first:last] = 0.0
-        for j in range(len(flagged)):
-            out[row, first + j] = np.isnan(numbers[flagged[j], row])
-        for j in range(len(codes)):
+    out.fill(0.0)
+    for j in range(len(flagged)):
+        for row in range(out.shape[1]):
+            out[j, row] = np.isnan(numbers[flagged[j], row])
+    for j in range(len(codes)):
+        for row in range(out.shape[1]):
             term = level_terms[j, codes[j, row]]
             if term >= 0:
-                out[row, first + len(flagged) + term] = 1.0
+                out[len(flagged) + term, row] = 1.0

@@ -1,6 +1,6 @@
 """What a model reads from a table: its numbers and categories, settled without the target."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.errors import InvalidInput
-from foldwise.solvers.arrays import Indices, Vector
+from foldwise.solvers.arrays import Indices, Mask, Vector
 from foldwise.tables.columns import Column
 
 Transform = Literal["log", "sqrt", "exp"]
@@ -21,7 +21,7 @@ _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _CALENDAR = {"month": pc.month, "weekday": pc.day_of_week}
 # The square of e^300 is still a finite double, so its variance is too.
 _LARGEST_EXPONENT = 300
-_DOMAINS = {
+_DOMAINS: dict[str, tuple[str, Callable[[Vector], Mask]]] = {
     "log": ("above 0", lambda values: values <= 0),
     "sqrt": ("of 0 or more", lambda values: values < 0),
     "exp": (f"up to {_LARGEST_EXPONENT}", lambda values: values > _LARGEST_EXPONENT),
@@ -65,7 +65,7 @@ class Category(msgspec.Struct, frozen=True, omit_defaults=True):
         return str(level).lower() if isinstance(level, bool) else str(level)
 
 
-class Schema(msgspec.Struct, frozen=True, dict=True):
+class Schema(msgspec.Struct, frozen=True):
     """In `numbers` the transforms come last, since a degree expands only the others."""
 
     columns: list[Column]
@@ -89,7 +89,7 @@ class Coder:
         encoded = _levels_of(cells, self._category.calendar).dictionary_encode("encode")
         encoded = encoded.combine_chunks()
         known = np.array([self.code(level) for level in encoded.dictionary.to_pylist()], np.int32)
-        return known.take(encoded.indices.to_numpy())
+        return np.asarray(known.take(encoded.indices.to_numpy()))
 
     def _key(self, level: Level) -> Level:
         return self._column.level_key(level) if isinstance(level, str) else level

@@ -1,7 +1,6 @@
 """Weighted means, spreads and ranges that merge without cancellation."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,8 @@ from foldwise.solvers.arrays import Matrix, Vector, compiled
 
 # Values a few rounding errors apart, relative to their own size, are one value.
 _CONSTANT = 8 * np.finfo(np.float64).eps
+_MAGNITUDE = 2**63 - 1
+_INFINITY = 0x7FF << 52
 
 
 class Summary(NamedTuple):
@@ -28,20 +29,10 @@ class Summary(NamedTuple):
         if scale == "none":
             return np.zeros_like(self.mean), np.ones_like(self.mean)
         constant = self.high - self.low <= _CONSTANT * np.abs(self.mean)
+        centre, spread = self.mean, np.sqrt(self.squares / self.weight)
         if scale == "minmax":
             centre, spread = (self.high + self.low) / 2, (self.high - self.low) / 2
-        else:
-            centre, spread = self.mean, np.sqrt(self.squares / self.weight)
         return centre, np.where(constant | (spread == 0), 1.0, spread)
-
-
-def summarise(columns: Matrix, weights: Vector) -> Matrix:
-    """Summarise one block, shape (columns, rows), in the form that `merge` takes."""
-    return _summarise(columns, weights, 0, len(weights))
-
-
-def summarise_slices(columns: Matrix, weights: Vector, bounds: Sequence[int]) -> list[Matrix]:
-    return [_summarise(columns, weights, start, stop) for start, stop in pairwise(bounds)]
 
 
 def merge(blocks: Sequence[Matrix] | Matrix) -> Summary:
@@ -58,25 +49,40 @@ def merge(blocks: Sequence[Matrix] | Matrix) -> Summary:
 
 
 @compiled
-def _summarise(columns: Matrix, weights: Vector, start: int, stop: int) -> Matrix:
+def summarise(columns: Matrix, weights: Vector) -> Matrix:
+    """Summarise one block, shape (columns, rows), in the form that `merge` takes."""
     out = np.zeros((6, len(columns)))
-    weights = weights[start:stop]
     out[0] = weights.sum()
     for j in range(len(columns)):
-        values = columns[j, start:stop]
+        values = columns[j]
         present = total = squares = 0.0
         for i in range(len(values)):
             known = values[i] == values[i]
             present += weights[i] if known else 0.0
-            total += weights[i] * values[i] if known else 0.0
+            total += weights[i] * (values[i] if known else 0.0)
         if present == 0:
             continue
-        low, high = np.inf, -np.inf
-        for value in values:
-            low = value if value < low else low
-            high = value if value > high else high
+        low, high = _range(values)
         mean = min(max(total / present, low), high)
         for i in range(len(values)):
-            squares += weights[i] * (values[i] - mean) ** 2 if values[i] == values[i] else 0.0
+            squares += weights[i] * (values[i] - mean if values[i] == values[i] else 0.0) ** 2
         out[1, j], out[2, j], out[3, j], out[4, j], out[5, j] = present, mean, squares, low, high
     return out
+
+
+@compiled
+def _range(values: Vector) -> tuple[float, float]:
+    """Skip NaN. Doubles are compared as integers, because only that loop vectorises."""
+    bits = values.view(np.int64)
+    low, high = _MAGNITUDE, -_MAGNITUDE
+    for i in range(len(bits)):
+        key, known = _flip(bits[i]), (bits[i] & _MAGNITUDE) <= _INFINITY
+        low = min(low, key if known else _MAGNITUDE)
+        high = max(high, key if known else -_MAGNITUDE)
+    return np.int64(_flip(low)).view(np.float64), np.int64(_flip(high)).view(np.float64)
+
+
+@compiled
+def _flip(bits: int) -> int:
+    """Make negative doubles' bits ascend as their values do; its own inverse."""
+    return bits ^ ((bits >> 63) & _MAGNITUDE)

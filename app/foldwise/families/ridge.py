@@ -1,0 +1,114 @@
+"""Ridge: RSS + alpha ||w||^2."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from foldwise.errors import Notice
+from foldwise.families.base import Cost, Fit, Scores, Size, count_candidates
+from foldwise.families.folds import Folds
+from foldwise.families.least_squares import LeastSquaresFamily, LeastSquaresSweep, Solution
+from foldwise.families.leave_one_out import leave_one_out
+from foldwise.families.moments import Centred
+from foldwise.families.options import Degrees, NonNegatives, Options, Params
+from foldwise.families.problem import Problem
+from foldwise.families.unpenalised import unpenalised_fit
+from foldwise.features.layout import Layout
+from foldwise.solvers.arrays import Matrix, Tensor, Vector
+
+_ALPHAS = 50
+# The default grid, against a term's sum of squares: from no effect to nearly the mean.
+_WEAKEST, _STRONGEST = 1e-5, 1e2
+
+
+class RidgeOptions(Options):
+    """Least squares with a penalty on the squared weights."""
+
+    type: Literal["ridge"]
+    alpha: NonNegatives | None = None
+    degree: Degrees = 1
+    hyperparameters = ("degree", "alpha")
+
+
+class RidgeSweep(LeastSquaresSweep):
+    def __init__(self, problem: Problem, options: Any) -> None:
+        # Leave-one-out follows from the fit on all the rows, so no part needs sums of its own.
+        self.closed_form = problem.folds.leave_one_out
+        if self.closed_form:
+            problem = replace(problem, folds=Folds.none(problem.design.size))
+        super().__init__(problem, options)
+
+    def default_axis(self, name: str) -> list[float]:
+        data = self.whole_at_each_degree()[0]
+        squares = np.square(data.whole).sum(axis=1) if data.wide else data.gram.diagonal()
+        scaled, every = squares[: data.encoder.layout.scaled], squares[:-1]
+        sizes = next((part[part > 0] for part in (scaled, every) if part.any()), np.ones(1))
+        largest = max(sizes.max(), every.sum() / len(data.rows))
+        return list(np.geomspace(_WEAKEST * sizes.min(), _STRONGEST * largest, _ALPHAS).tolist())
+
+    def solve(self, data: Centred, candidates: Sequence[Params], final: bool = False) -> Solution:
+        alphas = _alphas(candidates)
+        weights = data.spectrum(alphas.min()).path(alphas)
+        return Solution(data.encoder, data.with_intercepts(weights), np.ones(len(alphas), bool))
+
+    def score_group(self, layout: Layout, group: list[Params], folds: Sequence[int]) -> Scores:
+        if not self.closed_form:
+            return super().score_group(layout, group, folds)
+        train, validation, _ = leave_one_out(self.centred(layout, None), _alphas(group))
+        self.problem.context.advance(len(group) * len(folds))
+        rows = slice(None) if len(folds) == len(train) else list(folds)
+        return Scores(train[rows], validation[rows], np.ones((len(folds), len(group)), bool))
+
+    def held_out(self, candidate: Params) -> Tensor:
+        if not self.closed_form:
+            return super().held_out(candidate)
+        data = self.centred(self.layout(candidate), None)
+        return leave_one_out(data, _alphas([candidate])).outputs[None]
+
+    def mean_weights(self, line: Sequence[Params]) -> Matrix:
+        if not self.closed_form:
+            return super().mean_weights(line)
+        return self.solve(self.centred(self.layout(line[0]), None), line).coefficients[:, 1:]
+
+    def refit(self, candidate: Params) -> Fit:
+        if candidate.get("alpha"):
+            fit = super().refit(candidate)
+        else:
+            fit = unpenalised_fit(self.centred(self.layout(candidate), None))
+        if self.closed_form:
+            message = (
+                "Leave-one-out was computed in closed form, so its folds share the means and "
+                "scales of all the rows. Under `mae` or a log target, a fold's training score is "
+                "that of the fit on all the rows."
+            )
+            fit.notices.append(Notice(code="shared_preprocessing", message=message))
+        return fit
+
+
+class Ridge(LeastSquaresFamily):
+    options = RidgeOptions
+    sweep = RidgeSweep
+    default_alphas = _ALPHAS
+
+    def cost(self, options: Options, size: Size) -> Cost:
+        if size.folds != size.rows:
+            return super().cost(options, size)
+        # The closed form costs about what one more fold does, and keeps each row's scores.
+        cost = super().cost(options, replace(size, folds=1))
+        scores = size.rows * count_candidates(options.axes(), _ALPHAS)
+        return Cost(cost.seconds + scores * 1e-7, cost.memory + 8 * 8 * scores, cost.terms)
+
+    def automatic(self, size: Size) -> Options | None:
+        curved = [d for d in (2, 3) if size.terms(1) < size.terms(d) <= _most_terms(size)]
+        return RidgeOptions(type="ridge", degree=[1, *curved])
+
+
+def _most_terms(size: Size) -> float:
+    """Fewer terms than rows, and cross-products that take about a second."""
+    return float(min(size.rows, 500, np.sqrt(1e10 / size.rows)))
+
+
+def _alphas(candidates: Sequence[Params]) -> Vector:
+    return np.array([candidate.get("alpha", 0.0) for candidate in candidates], np.float64)

@@ -1,0 +1,143 @@
+"""The JSON in which a model and its validation are described. It holds null, never NaN."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from foldwise.errors import Notice
+from foldwise.families.base import Task
+from foldwise.families.problem import Label
+from foldwise.tables.columns import ColumnType
+
+Metrics = dict[str, float | None]
+Hyperparameters = dict[str, float | int | str]
+
+Coefficient = TypedDict(
+    "Coefficient",
+    {
+        "term": str,
+        "value": float,
+        "class": NotRequired[Label],
+        "std_error": NotRequired[float | None],
+        "p_value": NotRequired[float | None],
+    },
+)
+
+
+class Feature(TypedDict):
+    name: str
+    type: ColumnType
+
+
+class Description(TypedDict):
+    type: str
+    task: Task
+    params: Hyperparameters
+    target: str
+    features: list[Feature]
+    classes: list[Label] | None
+    rows: int
+    coefficients: list[Coefficient] | None
+    positive_class: NotRequired[Label]
+    threshold: NotRequired[float]
+    support_vectors: NotRequired[int]
+    margin: NotRequired[float | list[float | None] | None]
+
+
+class ConfusionMatrix(TypedDict):
+    """`counts[actual][predicted]`, in the order of `classes`."""
+
+    classes: list[Label]
+    counts: list[list[float]]
+
+
+class Evaluation(TypedDict):
+    rows: int
+    metrics: Metrics
+    confusion_matrix: ConfusionMatrix | None
+
+
+class FoldReport(TypedDict):
+    fold: int
+    train_rows: int
+    validation_rows: int
+    train: Metrics
+    validation: Metrics
+
+
+class CVReport(TypedDict):
+    method: str
+    folds: int
+    shuffle: bool
+    seed: int | None
+    repeats: int
+    column: str | None
+
+
+class Selected(TypedDict):
+    index: int
+    rule: Literal["best", "one_se"]
+    type: str
+    params: Hyperparameters
+
+
+class CandidateReport(TypedDict):
+    type: str
+    params: Hyperparameters
+    fold_scores: NotRequired[list[float | None]]
+    mean: float | None
+    std_error: float | None
+    train_mean: float | None
+    pooled: NotRequired[float | None]
+    converged: bool
+
+
+class PathTerm(TypedDict):
+    term: str
+    values: list[float]
+
+
+class CoefficientPath(TypedDict):
+    """The largest weights on scaled terms, at each of a hyperparameter's values."""
+
+    parameter: str
+    values: list[float]
+    terms: list[PathTerm]
+
+
+class Stability(TypedDict):
+    """The share of folds in which a term's weight is not zero."""
+
+    term: str
+    kept: float
+
+
+class Report(TypedDict):
+    task: Task
+    metric: str
+    cv: CVReport
+    selected: Selected
+    mean: Metrics
+    std_error: Metrics
+    pooled: Metrics
+    baseline: Metrics
+    confusion_matrix: ConfusionMatrix | None
+    test: Metrics | None
+    test_rows: int | None
+    test_confusion_matrix: ConfusionMatrix | None
+    candidates: list[CandidateReport]
+    best_index: int
+    one_se_index: int
+    coefficient_path: NotRequired[CoefficientPath]
+    stability: NotRequired[list[Stability]]
+    warnings: list[Notice]
+
+
+def number(value: Any) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def nullable(scores: Mapping[str, Any]) -> Metrics:
+    return {name: number(score) for name, score in scores.items()}

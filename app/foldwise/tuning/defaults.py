@@ -1,0 +1,67 @@
+"""What a spec leaves unsaid: its task, its models and its metric."""
+
+import pyarrow as pa
+
+from foldwise.errors import InvalidInput, quoted
+from foldwise.families import FAMILIES
+from foldwise.families.base import Size, Task
+from foldwise.families.options import Options
+from foldwise.solvers.arrays import Vector
+from foldwise.tables.columns import Column
+from foldwise.tuning.metrics import METRICS, metric_names
+from foldwise.tuning.spec import Auto, JobSpec
+from foldwise.tuning.target import guess_task
+
+# With a class this rare, never predicting it already gives an error rate that looks good.
+RARE_CLASS = 0.1
+
+
+def resolve_task(spec: JobSpec, target: Column, table: pa.Table) -> Task:
+    """Settle the task, and check that every field that implies one agrees."""
+    implied: dict[str, Task] = {f"task {spec.task}": spec.task} if spec.task else {}
+    if not isinstance(spec.model, Auto):
+        implied |= {f"model {model.type}": FAMILIES[model.type].task for model in spec.models}
+    if spec.metric:
+        implied[f"metric {spec.metric}"] = METRICS[spec.metric].task
+    if spec.preprocessing.target:
+        implied["preprocessing.target"] = "regression"
+    if spec.class_weight is not None:
+        implied["class_weight"] = "classification"
+    if not implied:
+        return guess_task(target, table)
+    first, task = next(iter(implied.items()))
+    for field, other in implied.items():
+        if other != task:
+            raise InvalidInput(
+                "task_mismatch",
+                f"{first} is for {task}, but {field} is for {other}. Change one of them; the "
+                f"metrics for {task} are {quoted(metric_names(task))}.",
+            )
+    return task
+
+
+def resolve(spec: JobSpec, task: Task, size: Size, class_shares: Vector) -> JobSpec:
+    model = _automatic(spec, task, size) if isinstance(spec.model, Auto) else spec.model
+    spec = spec.model_copy(update={"task": task, "model": model})
+    uncalibrated = [model.type for model in spec.models if not FAMILIES[model.type].logits]
+    if spec.metric == "log_loss" and uncalibrated:
+        raise InvalidInput(
+            "metric_not_supported",
+            f"{uncalibrated[0]} has no probabilities until it is selected and calibrated, so it "
+            "cannot be tuned on log_loss. Use error_rate or roc_auc.",
+        )
+    if task == "regression":
+        metric = "mse"
+    elif not uncalibrated:
+        metric = "log_loss"
+    else:
+        rare = class_shares.min() < RARE_CLASS * class_shares.sum()
+        metric = "balanced_accuracy" if rare else "error_rate"
+    return spec.model_copy(update={"metric": spec.metric or metric})
+
+
+def _automatic(spec: JobSpec, task: Task, size: Size) -> list[Options]:
+    families = [family for family in FAMILIES.values() if family.task == task]
+    if spec.metric == "log_loss":
+        families = [family for family in families if family.logits]
+    return [options for family in families if (options := family.automatic(size))]

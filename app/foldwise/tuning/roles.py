@@ -1,0 +1,120 @@
+"""The part that each column plays in a job: target, weight, fold key or feature."""
+
+import difflib
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from foldwise.errors import InvalidInput, Notice, quoted
+from foldwise.solvers.arrays import Indices, Vector
+from foldwise.tables.columns import Column, columns_of
+from foldwise.tuning.spec import JobSpec
+
+
+class Roles(NamedTuple):
+    target: Column
+    features: list[Column]
+    weights: Column | None
+    notices: list[Notice]
+
+
+def assign_roles(spec: JobSpec, table: pa.Table) -> Roles:
+    columns = {column.name: column for column in columns_of(table.schema)}
+    _check_names(spec, columns)
+    reserved = {spec.target, spec.weights, spec.cv.column} if spec.features is None else set()
+    left_out = reserved | set(spec.exclude)
+    chosen = [
+        columns[name] for name in dict.fromkeys(spec.features or columns) if name not in left_out
+    ]
+    features = [column for column in chosen if column.type != "text"]
+    text = [column.name for column in chosen if column.type == "text"]
+    advice = "To train on one, upload with types=COLUMN:category or types=COLUMN:number."
+    if not features:
+        why = f" {quoted(text)}: ids or free text. {advice}" if text else ""
+        raise InvalidInput(
+            "no_features", f'No column is left to predict "{spec.target}" from.{why}'
+        )
+    _check_transforms(spec, features)
+    message = f"Left out as ids or free text: {quoted(text)}. {advice}"
+    notices = [Notice(code="text_left_out", message=message)] if text else []
+    weights = None if spec.weights is None else columns[spec.weights]
+    return Roles(columns[spec.target], features, weights, notices)
+
+
+def read_weights(table: pa.Table, column: Column | None) -> Vector:
+    if column is None:
+        return np.ones(table.num_rows)
+    if column.type != "number":
+        raise InvalidInput(
+            "invalid_weights", f'weights needs numbers, but "{column.name}" is {column.type}.'
+        )
+    weights: Vector = table.column(column.name).to_numpy()
+    if (wrong := np.flatnonzero(~(weights >= 0))).size:
+        value = "none" if np.isnan(weights[wrong[0]]) else f"{weights[wrong[0]]:g}"
+        raise InvalidInput(
+            "invalid_weights",
+            f'Column "{column.name}" needs a weight of 0 or more in every row, but row '
+            f"{wrong[0] + 1} has {value}. Fix the cell.",
+        )
+    return weights
+
+
+def read_keys(table: pa.Table, spec: JobSpec, rows: Indices) -> Indices | None:
+    """Rank the values of `cv.column`."""
+    if spec.cv.column is None:
+        return None
+    cells = table.column(spec.cv.column).take(rows)
+    if cells.null_count:
+        row = rows[pc.index(cells.is_null(), True).as_py()] + 1
+        raise InvalidInput(
+            "invalid_cv_column",
+            f'cv.column "{spec.cv.column}" is empty in row {row}, which would belong to no fold. '
+            "Fill the cell, or remove the row.",
+        )
+    if spec.cv.method == "time" and cells.type not in (pa.float64(), pa.timestamp("us")):
+        raise InvalidInput(
+            "invalid_cv_column",
+            f'Time folds need dates or numbers, but "{spec.cv.column}" holds text such as '
+            f'"{cells[0]}". Upload with types={spec.cv.column}:datetime.',
+        )
+    return np.asarray(pc.rank(cells, tiebreaker="dense").to_numpy().astype(np.int64))
+
+
+def _check_names(spec: JobSpec, columns: dict[str, Column]) -> None:
+    fields = {
+        "target": [spec.target],
+        "weights": [spec.weights],
+        "cv.column": [spec.cv.column],
+        "features": spec.features or [],
+        "exclude": spec.exclude,
+        "preprocessing.transforms": list(spec.preprocessing.transforms),
+    }
+    for field, names in fields.items():
+        for name in names:
+            if name is not None and name not in columns:
+                close = difflib.get_close_matches(name[:200], list(columns)[:1000], n=1)
+                hint = (
+                    f'Did you mean "{close[0]}"?' if close else f"It has {quoted(list(columns))}."
+                )
+                raise InvalidInput(
+                    "unknown_column", f'{field} names "{name}", which the table lacks. {hint}'
+                )
+    for field in ("features", "weights"):
+        if spec.target in fields[field]:
+            raise InvalidInput(
+                "target_reused", f'The target "{spec.target}" is also in {field}. Remove it there.'
+            )
+
+
+def _check_transforms(spec: JobSpec, features: list[Column]) -> None:
+    if not spec.preprocessing.transforms:
+        return
+    numbers = {column.name for column in features if column.type == "number"}
+    for name in spec.preprocessing.transforms.keys() - numbers:
+        raise InvalidInput(
+            "invalid_transform",
+            f'preprocessing.transforms names "{name}", which is not a number column among the '
+            "features. Remove it there.",
+        )

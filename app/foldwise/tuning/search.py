@@ -1,0 +1,154 @@
+"""Cross-validate one model's grid, widening it while the winner sits on an improving edge."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from foldwise.families import FAMILIES
+from foldwise.families.options import Options, Params
+from foldwise.families.problem import Problem
+from foldwise.solvers.arrays import Matrix, Vector
+from foldwise.tuning.metrics import METRICS
+from foldwise.tuning.scoring import Scoring
+
+_MOST_WIDENINGS = 4
+# Each widening adds this share of the first grid's length.
+_WIDENING = 0.25
+# An edge is improving if its last step gained this share of the score.
+_IMPROVING = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    search: "Search"
+    params: Params
+    train: Vector  # a score for each fold
+    validation: Vector
+    converged: bool
+    mean: float
+    std_error: float
+    train_mean: float
+    pooled: float | None  # given where a fold is too small for the metric; it then decides
+
+    @property
+    def type(self) -> str:
+        return self.search.options.type
+
+    @property
+    def score(self) -> float:
+        return self.mean if self.pooled is None else self.pooled
+
+    @property
+    def loss(self) -> float:
+        """Lower is better; infinite for a candidate that may not win."""
+        usable = self.converged and np.isfinite(self.score)
+        return METRICS[self.search.scoring.metric].sign * self.score if usable else np.inf
+
+
+class Search:
+    def __init__(self, problem: Problem, options: Options) -> None:
+        assert isinstance(problem.scorer, Scoring)
+        self.options, self.family = options, FAMILIES[options.type]
+        self.scoring = replace(problem.scorer, logits=self.family.logits)
+        self.problem = replace(problem, scorer=self.scoring)
+        self.sweep = type(self.family).sweep(self.problem, options)
+        given = options.axes()
+        self.derived = [name for name, values in given.items() if values is None]
+        self.axes: dict[str, list[Any]] = {
+            name: values or self.sweep.default_axis(name) for name, values in given.items()
+        }
+        self._scored: dict[frozenset[Any], Candidate] = {}
+
+    def combinations(self, axes: dict[str, list[Any]]) -> list[Params]:
+        grid = (dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values()))
+        return list({_key(params): params for params in map(self.options.canonical, grid)}.values())
+
+    def run(self) -> list[Candidate]:
+        """Return the candidates in the grid's order."""
+        steps = {name: max(1, round(_WIDENING * len(self.axes[name]))) for name in self.derived}
+        candidates = self.score(self.combinations(self.axes))
+        for _ in range(_MOST_WIDENINGS):
+            axes = self.axes | {
+                name: _widen(self.axes[name], side, steps[name])
+                for name in self.derived
+                if (side := self.improving_edge(min(candidates, key=lambda c: c.loss), name))
+            }
+            grid = self.combinations(axes)
+            if not len(candidates) < len(grid) <= self.problem.context.budget.candidates:
+                break
+            self.axes, candidates = axes, self.score(grid)
+        return candidates
+
+    def score(self, grid: Sequence[Params]) -> list[Candidate]:
+        if new := [params for params in grid if _key(params) not in self._scored]:
+            self._scored |= zip(map(_key, new), self._cross_validate(new), strict=True)
+        return [self._scored[_key(params)] for params in grid]
+
+    def improving_edge(self, best: Candidate, name: str) -> int:
+        """Return -1 or 1 if the score is still improving at that end of the axis, else 0."""
+        values = sorted(value for value in set(self.axes[name]) if not isinstance(value, str))
+        if len(values) < 2 or best.params.get(name) not in (values[0], values[-1]):
+            return 0
+        side, neighbour = (-1, values[1]) if best.params[name] == values[0] else (1, values[-2])
+        inner = self._scored.get(_key(self.options.canonical(best.params | {name: neighbour})))
+        if inner is None or not np.isfinite(best.loss):
+            return 0
+        # Scores that rise to 1 are judged by what they still lack.
+        size = best.loss if METRICS[self.scoring.metric].sign > 0 else 1 + best.loss
+        return side if inner.loss - best.loss > _IMPROVING * size else 0
+
+    def _cross_validate(self, grid: list[Params]) -> list[Candidate]:
+        folds = self.problem.folds
+        if not len(folds):
+            nothing = np.empty(0)
+            return [Candidate(self, p, nothing, nothing, True, *[np.nan] * 3, None) for p in grid]
+        self.problem.context.expect(len(grid) * len(folds))
+        scores = self.sweep.scores(grid, range(len(folds)))
+        train, validation = self.scoring.finish(scores.train, scores.validation, folds)
+        defined = ~np.isnan(validation).all(axis=1)
+        pooled: Sequence[float | None] = [None] * len(grid)
+        if METRICS[self.scoring.metric].needs_variety and not defined.all():
+            pooled = self._pooled(grid, scores.validation)
+        columns = (
+            grid,
+            train.T,
+            validation.T,
+            scores.converged.all(axis=0).tolist(),
+            *(values.tolist() for values in mean_and_error(validation)),
+            mean_and_error(train)[0].tolist(),
+            pooled,
+        )
+        return [Candidate(self, *fields) for fields in zip(*columns, strict=True)]
+
+    def _pooled(self, grid: list[Params], raw: Matrix) -> list[float]:
+        scoring, folds = self.scoring, self.problem.folds
+        if scoring.classes:
+            pools = (scoring.pooled(self.sweep.held_out(params)) for params in grid)
+            return [pool(out[None], np.arange(len(out))).item() for pool, out in pools]
+        weights = folds.sums(scoring.weights)[1]
+        rows = np.flatnonzero(folds.parts[0] >= folds.ordered)
+        spread = np.cov(scoring.target[rows], aweights=scoring.weights[rows], ddof=0)
+        return list((1 - weights @ raw / weights.sum() / (spread or np.nan)).tolist())
+
+
+def mean_and_error(scores: Matrix) -> tuple[Vector, Vector]:
+    """Summarise each column of shape (folds, any), over the folds that define any score."""
+    undefined = np.isnan(scores).all(axis=1)
+    scores = scores[~undefined] if undefined.any() else scores
+    missing = np.full(scores.shape[1], np.nan)
+    with np.errstate(all="ignore"):
+        mean = scores.mean(axis=0) if len(scores) else missing
+        error = scores.std(axis=0, ddof=1) / np.sqrt(len(scores)) if len(scores) > 1 else missing
+    return mean, error
+
+
+def _widen(values: list[float], side: int, steps: int) -> list[float]:
+    factors = (values[1] / values[0]) ** (side * np.arange(1, steps + 1))
+    return sorted([*values, *(values[-1 if side > 0 else 0] * factors).tolist()])
+
+
+def _key(params: Params) -> frozenset[Any]:
+    return frozenset(params.items())

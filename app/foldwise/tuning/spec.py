@@ -1,0 +1,140 @@
+"""A job as users write it."""
+
+import functools
+import operator
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from foldwise.families import FAMILIES
+from foldwise.families.base import Task
+from foldwise.families.options import NotEmpty, Options, Positive, Strict
+from foldwise.features.layout import Scale
+from foldwise.features.schema import Transform
+
+MetricName = Literal[
+    "mse",
+    "rmse",
+    "mae",
+    "r2",
+    "log_loss",
+    "error_rate",
+    "accuracy",
+    "balanced_accuracy",
+    "f1",
+    "roc_auc",
+    "average_precision",
+]
+Diagnostic = Literal["learning_curve", "bias_variance", "nested_cv"]
+Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
+
+
+class Auto(Options):
+    """Compare the families and grids that suit the table's size and target."""
+
+    type: Literal["auto"]
+
+
+if TYPE_CHECKING:
+    OneModel: TypeAlias = Options
+    AnyModel: TypeAlias = Options
+else:
+    _FAMILIES = functools.reduce(operator.or_, (family.options for family in FAMILIES.values()))
+    OneModel = Annotated[_FAMILIES, Field(discriminator="type")]
+    AnyModel = Annotated[_FAMILIES | Auto, Field(discriminator="type")]
+
+Models: TypeAlias = Annotated[
+    Annotated[AnyModel, Tag("[one]")]
+    | Annotated[list[OneModel], Field(min_length=1, max_length=100), Tag("[list]")],
+    Discriminator(lambda value: "[list]" if isinstance(value, list) else "[one]"),
+]
+
+
+class Preprocessing(Strict):
+    scale: Scale = "standard"
+    transforms: dict[str, list[Transform]] = Field(
+        default={}, description="Further terms for number columns."
+    )
+    target: Literal["log"] | None = Field(
+        None, description="Fit the logarithm; errors and predictions keep the target's units."
+    )
+    max_levels: int = Field(
+        100, ge=2, le=10_000, description="Past this many levels, the rarest are pooled."
+    )
+
+
+class CVSpec(Strict):
+    method: Literal["kfold", "loo", "group", "time", "column", "none"] = "kfold"
+    folds: int | None = Field(None, ge=2, description="5 for kfold, group and time.")
+    shuffle: bool | None = Field(None, description="True for kfold, false for group.")
+    seed: Seed | None = Field(None, description="0 where rows are shuffled.")
+    repeats: int = Field(1, ge=1, le=100)
+    column: str | None = Field(None, description="The groups, times or fold numbers.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        method = self.method
+        if method in ("group", "column") and self.column is None:
+            raise ValueError(f"method {method} needs cv.column")
+        if method not in ("group", "time", "column") and self.column is not None:
+            raise ValueError("cv.column needs the method group, time or column")
+        if method not in ("kfold", "group", "time") and self.folds is not None:
+            raise ValueError(f"method {method} takes no cv.folds")
+        if method not in ("kfold", "group") and self.shuffle:
+            raise ValueError(f"method {method} cannot shuffle")
+        if self.repeats > 1 and (method != "kfold" or self.shuffle is False):
+            raise ValueError("cv.repeats needs shuffled kfold, or every repeat would be the same")
+        return self
+
+    def resolved(self) -> Self:
+        shuffle = self.method == "kfold" if self.shuffle is None else self.shuffle
+        folds = (self.folds or 5) if self.method in ("kfold", "group", "time") else None
+        seed = (self.seed or 0) if shuffle else None
+        return self.model_copy(update={"folds": folds, "shuffle": shuffle, "seed": seed})
+
+
+class TestSpec(Strict):
+    """Rows that influence neither tuning nor the final fit."""
+
+    fraction: float | None = Field(None, gt=0, lt=1)
+    seed: Seed = 0
+    dataset: str | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.fraction is None) == (self.dataset is None):
+            raise ValueError("give either test.fraction or test.dataset")
+        return self
+
+
+class JobSpec(Strict):
+    dataset: str | None = Field(None, description="A stored table's id.")
+    target: str = Field(description="The column to predict.")
+    name: str | None = Field(
+        None, pattern=NAME_PATTERN, description="The model becomes this name's next version."
+    )
+    features: Annotated[list[str], NotEmpty] | None = None
+    exclude: list[str] = []  # noqa: RUF012
+    task: Task | None = None
+    model: Models = Auto(type="auto")
+    preprocessing: Preprocessing = Preprocessing()
+    cv: CVSpec = CVSpec()
+    test: TestSpec | None = None
+    metric: MetricName | None = None
+    select: Literal["best", "one_se"] = "best"
+    weights: str | None = Field(None, description="A column that acts as repeated rows.")
+    class_weight: Literal["balanced"] | dict[str, Positive] | None = None
+    positive_class: str | bool | int | float | None = None
+    diagnostics: list[Diagnostic] = []  # noqa: RUF012
+    timeout_seconds: float = Field(3600, gt=0, le=30 * 86_400)
+
+    @model_validator(mode="after")
+    def _name_is_no_id(self) -> Self:
+        if self.name and self.name.startswith("m_"):
+            raise ValueError(f'name "{self.name}" would read as a model id: drop the leading m_')
+        return self
+
+    @property
+    def models(self) -> list[Any]:
+        return self.model if isinstance(self.model, list) else [self.model]

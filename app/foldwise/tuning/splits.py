@@ -1,0 +1,119 @@
+"""Folds and the test split: exactly those of scikit-learn's splitters with the same seed.
+
+The two k-fold splitters are on every job's path, so they are done here in one pass, where
+scikit-learn builds a mask of all the rows for each fold. The others import it when needed.
+"""
+
+import math
+
+import numpy as np
+
+from foldwise.errors import InvalidInput
+from foldwise.families.folds import Folds
+from foldwise.solvers.arrays import Indices
+from foldwise.tuning.spec import CVSpec
+
+
+def make_folds(cv: CVSpec, rows: int, labels: Indices | None, keys: Indices | None) -> Folds:
+    """`labels` are the classes to stratify by, and `keys` the ranks of `cv.column`'s values."""
+    if cv.method == "none":
+        return Folds.none(rows)
+    if cv.method == "loo":
+        return Folds(np.arange(rows)[None], rows)
+    if cv.method == "kfold":
+        return _k_fold(cv, rows, labels)
+    _, ranks = np.unique(np.arange(rows) if keys is None else keys, return_inverse=True)
+    distinct, folds = int(ranks.max()) + 1, cv.folds or 2
+    needed = folds + (cv.method == "time")
+    if distinct < needed:
+        source = "The table" if cv.column is None else f'Column "{cv.column}"'
+        raise InvalidInput(
+            "too_few_groups",
+            f"{source} has {distinct} distinct value(s) to split by, but {folds} {cv.method} folds "
+            f"need {needed}. Lower cv.folds, or choose another cv.column.",
+        )
+    if cv.method == "column":
+        return Folds(ranks[None], distinct)
+    return _by_group(cv, ranks) if cv.method == "group" else _by_time(folds, ranks, distinct)
+
+
+def split_test(
+    cv: CVSpec, fraction: float, seed: int, rows: int, labels: Indices | None, keys: Indices | None
+) -> Indices:
+    """Return the test rows, ascending."""
+    from sklearn import model_selection
+
+    count = math.ceil(fraction * rows)
+    if cv.method == "time":
+        times = np.arange(rows) if keys is None else keys
+        return np.flatnonzero(times >= np.sort(times)[rows - count])
+    splitter, groups = model_selection.ShuffleSplit, None
+    if cv.method == "group":
+        splitter, groups = model_selection.GroupShuffleSplit, keys
+    elif labels is not None:
+        splitter = model_selection.StratifiedShuffleSplit
+    splits = splitter(1, test_size=fraction, random_state=seed).split(
+        np.empty(rows), labels, groups
+    )
+    try:
+        return np.sort(next(splits)[1])
+    except ValueError as error:
+        raise InvalidInput(
+            "too_few_rows",
+            f"test.fraction {fraction:g} of {rows} rows leaves one side without a row of each "
+            "class or a whole group. Change the fraction, or add rows.",
+        ) from error
+
+
+def _k_fold(cv: CVSpec, rows: int, labels: Indices | None) -> Folds:
+    folds = cv.folds or 5
+    if folds > rows:
+        raise InvalidInput(
+            "too_few_rows",
+            f"cv.folds is {folds}, but only {rows} rows are left to train on. Lower cv.folds, or "
+            "add rows.",
+        )
+    random = np.random.RandomState(cv.seed) if cv.shuffle else None
+    parts = np.empty((cv.repeats, rows), np.int64)
+    for repeat in parts:
+        if labels is None:
+            order = random.permutation(rows) if random else np.arange(rows)
+            repeat[order] = _deal(0, rows, folds)
+        else:
+            _stratify(labels, folds, random, repeat)
+    return Folds(parts, folds)
+
+
+def _stratify(
+    labels: Indices, folds: int, random: np.random.RandomState | None, out: Indices
+) -> None:
+    """Deal each class in turn, in order of first appearance, going on where the last stopped."""
+    members = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
+    dealt = 0
+    for rows in sorted(filter(len, members), key=lambda rows: int(rows[0])):
+        parts = _deal(dealt, len(rows), folds)
+        if random:
+            random.shuffle(parts)
+        out[rows], dealt = parts, dealt + len(rows)
+
+
+def _deal(first: int, count: int, folds: int) -> Indices:
+    """Return, sorted, the folds that cards `first` to `first + count` of a deal fall to."""
+    extra = (np.arange(folds) - first) % folds < count % folds
+    return np.repeat(np.arange(folds), count // folds + extra)
+
+
+def _by_group(cv: CVSpec, groups: Indices) -> Folds:
+    from sklearn.model_selection import GroupKFold
+
+    splitter = GroupKFold(cv.folds, shuffle=cv.shuffle, random_state=cv.seed)
+    parts = np.empty_like(groups)
+    for fold, (_, validation) in enumerate(splitter.split(groups, groups=groups)):
+        parts[validation] = fold
+    return Folds(parts[None], splitter.n_splits)
+
+
+def _by_time(folds: int, times: Indices, distinct: int) -> Folds:
+    """`TimeSeriesSplit` over the distinct times: equal stretches, the remainder in the first."""
+    from_the_end = (distinct - 1 - times) // (distinct // (folds + 1))
+    return Folds(np.maximum(folds - from_the_end, 0)[None], folds + 1, ordered=True)
