@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.server import Server
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
 
@@ -18,3 +20,10 @@ def reference():
     if not folder.is_dir():
         pytest.skip("no published data: set FOLDWISE_REFERENCE to its folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One real, keyless service, which all the tests share: give your models names of your own."""
+    with Server(tmp_path_factory.mktemp("server")) as running:
+        yield running

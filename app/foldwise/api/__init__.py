@@ -1,0 +1,1 @@
+"""The HTTP interface: endpoints parse, call and return."""

@@ -1,0 +1,79 @@
+"""The application: its routes, its guard and its life."""
+
+import gc
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from types import FrameType
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from foldwise.api import datasets, health, jobs, models
+from foldwise.api.guard import Guard
+from foldwise.api.openapi import PROBLEMS, complete_document
+from foldwise.api.problems import answer_errors
+from foldwise.api.service import Service
+from foldwise.jobs.limits import table_limits
+from foldwise.jobs.processes import prepare_process, repeat
+from foldwise.jobs.submission import Submitter
+from foldwise.jobs.watcher import Watcher
+from foldwise.settings import read_settings
+from foldwise.storage.blobs import ABANDONED_SECONDS
+from foldwise.storage.store import Store
+
+ROUTERS = (jobs.router, datasets.router, models.router, health.router)
+
+_DESCRIPTION = """Post a table, get a cross-validated model with an honest account of its error.
+
+Start with `POST /jobs`: its example trains the model `flats`, which the other examples use."""
+
+
+def create_app() -> FastAPI:
+    """Build the application of one API process, from the environment's settings."""
+    prepare_process()
+    app = FastAPIOffline(
+        title="Foldwise",
+        version=version("foldwise"),
+        description=_DESCRIPTION,
+        redoc_url=None,
+        lifespan=_lifespan,
+        responses=PROBLEMS,
+        generate_unique_id_function=lambda route: route.name,
+        swagger_ui_parameters={"validatorUrl": None},  # Or the page would call swagger.io.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    app.state.settings = read_settings()
+    for router in ROUTERS:
+        app.include_router(router)
+    app.add_middleware(Guard, settings=app.state.settings)
+    answer_errors(app)
+    complete_document(app)
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Service]]:
+    settings = app.state.settings
+    store = Store(settings)
+    watcher = Watcher(settings.data_dir, store.jobs)
+    service = Service(settings, table_limits(settings), store, Submitter(settings, store), watcher)
+    _before_stopping(watcher.close)
+    repeat(store.blobs.tidy, ABANDONED_SECONDS)
+    gc.freeze()  # Collections need not visit all that was imported.
+    yield {"service": service}
+    store.close()
+
+
+def _before_stopping(action: Callable[[], None]) -> None:
+    """Act on the signal itself: uvicorn ends the lifespan only once every request is answered."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        action()
+        if callable(handler := handlers[signal.Signals(number)]):
+            handler(number, frame)
+
+    for number in handlers:
+        signal.signal(number, handle)

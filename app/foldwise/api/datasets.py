@@ -1,0 +1,66 @@
+"""Storing, listing and removing tables."""
+
+import asyncio
+from datetime import datetime
+
+from fastapi import APIRouter, Request, Response
+from typing_extensions import TypedDict
+
+from foldwise.api.answers import Page, Paging, json_answer, moment
+from foldwise.api.openapi import DATASET_BODY
+from foldwise.api.service import Services
+from foldwise.api.uploads import Options, received_file
+from foldwise.storage import datasets
+from foldwise.storage.database import Row
+from foldwise.tables import Description
+
+router = APIRouter(prefix="/datasets", tags=["Datasets"])
+
+
+class Dataset(Description):
+    id: str
+    created_at: datetime
+
+
+class DatasetSummary(TypedDict):
+    id: str
+    rows: int
+    column_count: int
+    created_at: datetime
+
+
+@router.post("", status_code=201, response_model=Dataset, openapi_extra=DATASET_BODY)
+async def upload_dataset(request: Request, service: Services, options: Options) -> Response:
+    """Store a table: a raw body in any format that is read, a multipart `file`, or JSON."""
+    async with received_file(request, service) as file:
+        dataset = await asyncio.to_thread(service.store.datasets.add, file, options, service.limits)
+    return json_answer(_shown(dataset), 201, {"Location": f"/datasets/{dataset.id}"})
+
+
+@router.get("", response_model=Page[DatasetSummary])
+def list_datasets(service: Services, paging: Paging) -> Response:
+    return paging.answer(service.store.datasets.newest, _summary)
+
+
+@router.get("/{dataset}", response_model=Dataset)
+def describe_dataset(service: Services, dataset: str) -> Response:
+    return json_answer(_shown(service.store.datasets.get(dataset)))
+
+
+@router.delete("/{dataset}", status_code=204)
+def delete_dataset(service: Services, dataset: str) -> None:
+    """Remove a table, unless an unfinished job needs it. Its models stay."""
+    service.store.datasets.remove(dataset)
+
+
+def _shown(dataset: datasets.Dataset) -> Dataset:
+    return {"id": dataset.id, **dataset.description, "created_at": moment(dataset.created_at)}
+
+
+def _summary(row: Row) -> DatasetSummary:
+    return DatasetSummary(
+        id=row["id"],
+        rows=row["rows"],
+        column_count=row["column_count"],
+        created_at=moment(row["created_at"]),
+    )

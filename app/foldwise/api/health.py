@@ -1,0 +1,34 @@
+"""What a load balancer or an operator asks."""
+
+from typing import Literal
+
+from fastapi import APIRouter
+from typing_extensions import TypedDict
+
+from foldwise.api.service import Services
+
+router = APIRouter(tags=["Operations"])
+
+
+class Health(TypedDict):
+    status: Literal["ok"]
+
+
+class Readiness(Health):
+    """A warm worker has loaded all its compiled code. Jobs need not wait for that."""
+
+    workers: int
+    warm_workers: int
+
+
+@router.get("/health")
+async def health() -> Health:
+    """The process is alive."""
+    return Health(status="ok")
+
+
+@router.get("/ready")
+def ready(service: Services) -> Readiness:
+    """The catalog answers, so jobs are accepted and models served. 503 otherwise."""
+    workers = service.store.workers.alive()
+    return Readiness(status="ok", workers=len(workers), warm_workers=sum(workers.values()))

@@ -1,0 +1,100 @@
+"""The one place where errors become HTTP: RFC 9457 problem documents."""
+
+import logging
+import reprlib
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import Scope
+from typing_extensions import TypedDict
+
+from foldwise import errors
+
+logger = logging.getLogger(__name__)
+
+PROBLEM_JSON = "application/problem+json"
+
+_STATUSES: dict[type[errors.FoldwiseError], int] = {
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.InvalidInput: 422,
+    errors.TrainingFailed: 422,
+    errors.Overloaded: 429,
+    errors.FoldwiseError: 500,
+    errors.Unavailable: 503,
+    errors.DiskFull: 507,
+}
+_MISTAKES_SHOWN = 5
+
+
+class Problem(TypedDict):
+    """`code` is stable; `detail` names the cause and the fix."""
+
+    title: str
+    status: int
+    code: str
+    detail: str
+
+
+def problem(
+    scope: Scope, status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    detail = detail.encode(errors="replace").decode()  # It may quote a lone surrogate.
+    if scope["path"].partition("/")[2].partition("/")[0] == "v2":  # That protocol has its own.
+        return Response(orjson.dumps({"error": detail}), status, headers, "application/json")
+    document = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
+    return Response(orjson.dumps(document), status, headers, PROBLEM_JSON)
+
+
+def describe_mistakes(mistakes: Iterable[Mapping[str, Any]]) -> str:
+    """Turn pydantic's errors into sentences that name the field and its value."""
+    sentences = list(dict.fromkeys(map(_sentence, mistakes)))
+    return " ".join(sentences[:_MISTAKES_SHOWN])
+
+
+def _sentence(mistake: Mapping[str, Any]) -> str:
+    field = ".".join(f"{part!s:.80}" for part in mistake["loc"] if "[" not in str(part))
+    if mistake["type"] == "missing":
+        return f"{field} is required."
+    if mistake["type"] == "extra_forbidden":
+        return f"{field} is not a known field; /docs lists them."
+    reason = mistake["msg"].removeprefix("Value error, ").rstrip(".")[:500]
+    if isinstance(value := mistake["input"], dict):
+        return f"{field}: {reason}." if field else f"{reason}."
+    return f"{field or 'The body'} is {reprlib.repr(value)}: {reason}."
+
+
+def answer_errors(app: FastAPI) -> None:
+    @app.exception_handler(errors.FoldwiseError)
+    async def ours(request: Request, error: errors.FoldwiseError) -> Response:
+        status = next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
+        if status >= 500:
+            logger.error(error.detail)
+        retry = {"Retry-After": "1"} if status in (429, 503) else None
+        return problem(request.scope, status, error.code, error.detail, retry)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        return problem(request.scope, 422, "invalid_request", describe_mistakes(error.errors()))
+
+    @app.exception_handler(HTTPException)
+    async def routing(request: Request, error: HTTPException) -> Response:
+        detail = f"{error.detail}: {request.method} {request.scope['path']:.200}. See /docs."
+        code = HTTPStatus(error.status_code).name.lower()
+        return problem(request.scope, error.status_code, code, detail, error.headers)
+
+    @app.exception_handler(ClientDisconnect)
+    async def gone(request: Request, _: ClientDisconnect) -> Response:
+        return problem(request.scope, 400, "incomplete_body", "The body was cut short.")
+
+    @app.exception_handler(Exception)
+    async def unexpected(request: Request, _: Exception) -> Response:
+        detail = "The service failed unexpectedly. Its log has the cause."
+        return problem(request.scope, 500, "internal_error", detail)

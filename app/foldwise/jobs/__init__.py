@@ -1,0 +1,1 @@
+"""Durable jobs: the queue, the workers and their training processes."""

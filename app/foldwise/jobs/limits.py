@@ -1,0 +1,22 @@
+"""The settings that bound a table and a job, in the forms that lower layers take."""
+
+from foldwise.families.context import Budget
+from foldwise.settings import Settings
+from foldwise.tables import Limits
+
+
+def table_limits(settings: Settings) -> Limits:
+    return Limits(
+        decompressed_bytes=settings.max_decompressed_bytes,
+        columns=settings.max_columns,
+        json_bytes=settings.max_json_bytes,
+        json_depth=settings.max_json_depth,
+    )
+
+
+def job_budget(settings: Settings) -> Budget:
+    return Budget(
+        threads=settings.worker_threads,
+        memory=int(settings.worker_memory),
+        candidates=settings.max_candidates,
+    )

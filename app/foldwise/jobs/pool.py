@@ -1,0 +1,87 @@
+"""Training processes kept ready for the next job.
+
+Warming one up can take a minute the first time, while every kernel is compiled. No job waits for
+that: if no process is idle it gets a new one, which compiles only what the job uses.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from foldwise.jobs.child import Child, ChildDied
+from foldwise.jobs.processes import in_background
+from foldwise.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_SIZE = 2  # One for each lane.
+# Keeps a process that cannot start from being started again in a tight loop.
+_RETRY_SECONDS = 2
+
+
+class Pool:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._changed = threading.Condition()
+        self._idle: list[Child] = []  # The best is last: warm, and most recently used.
+        self._warm = 0
+        if settings.warm_up:
+            in_background(self._keep_warm)
+
+    @property
+    def warm(self) -> bool:
+        return self._warm >= _SIZE
+
+    @contextmanager
+    def lend(self) -> Iterator[Child]:
+        """Lend a process, and kill it if it is still at work when it comes back."""
+        child = self._take() or Child(self._settings)
+        try:
+            yield child
+        finally:
+            if child.busy:
+                self._discard(child)
+            else:
+                self._put(child)
+
+    def _take(self) -> Child | None:
+        with self._changed:
+            while self._idle:
+                if (child := self._idle.pop()).alive:
+                    return child
+                self._discard(child)
+        return None
+
+    def _put(self, child: Child) -> None:
+        with self._changed:
+            self._idle = sorted([*self._idle, child], key=lambda idle: idle.warm)
+            if len(self._idle) > _SIZE:
+                self._discard(self._idle.pop(0))
+
+    def _discard(self, child: Child) -> None:
+        child.kill()
+        with self._changed:
+            self._warm -= child.warm
+            self._changed.notify()
+
+    def _keep_warm(self) -> None:
+        """Warm processes one at a time, so that the second finds the first's compiled code."""
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: not self.warm)
+            try:
+                self._add_warm_child()
+            except (ChildDied, OSError) as error:
+                logger.warning("A training process ended while warming up (%s).", error)
+                time.sleep(_RETRY_SECONDS)
+
+    def _add_warm_child(self) -> None:
+        child = Child(self._settings)
+        child.begin(None)
+        child.outcome()
+        with self._changed:
+            child.warm = True
+            self._warm += 1
+            self._put(child)

@@ -1,0 +1,49 @@
+"""What the service's processes share: how they start, and their background threads."""
+
+import logging
+import multiprocessing
+import os
+import threading
+import time
+from collections.abc import Callable
+
+from foldwise.errors import FoldwiseError
+
+logger = logging.getLogger(__name__)
+
+# Forking a process that has threads copies their locks, held.
+SPAWN = multiprocessing.get_context("spawn")
+
+
+def prepare_process() -> None:
+    """Set up logging, and die with the parent, however it dies."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("foldwise").setLevel(logging.INFO)
+    if parent := multiprocessing.parent_process():
+        in_background(lambda: _exit_after(parent))
+
+
+def in_background(work: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
+def repeat(chore: Callable[[], object], seconds: float) -> None:
+    """Do a chore now and at intervals, in the background, whether or not it last failed."""
+
+    def loop() -> None:
+        while True:
+            try:
+                chore()
+            except Exception as error:
+                expected = isinstance(error, FoldwiseError)
+                logger.warning("A background task failed: %s", error, exc_info=not expected)
+            time.sleep(seconds)
+
+    in_background(loop)
+
+
+def _exit_after(parent: multiprocessing.process.BaseProcess) -> None:
+    parent.join()
+    os._exit(1)

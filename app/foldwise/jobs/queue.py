@@ -1,0 +1,50 @@
+"""The durable queue, as its clients see it.
+
+The names and arguments here are stored with waiting jobs, so later releases must keep them.
+"""
+
+from typing import Literal
+
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
+from dbos import WorkflowSerializationFormat as Serialization
+
+from foldwise.storage.database import Connection, Database
+from foldwise.storage.jobs import Job
+
+APPLICATION = "foldwise"
+# DBOS's default changes with the source, which would strand waiting jobs at every upgrade.
+APPLICATION_VERSION = "1"
+WORKFLOW = "train"
+
+# Every worker runs one job from each lane at a time, so a short job never waits for a long one.
+Lane = Literal["short", "long"]
+# Estimated seconds on one core: about as long as anyone will watch for an answer.
+SHORT_SECONDS = 3
+
+
+def connect(database: Database) -> DBOSClient:
+    """Return a client, which enqueues but never runs anything."""
+    DBOS.migrate(database.url)
+    return DBOSClient(
+        system_database_engine=database.engine,
+        application_name=APPLICATION,
+        serializer=DBOSPortableJSONSerializer(),
+        retry_connection_errors=False,
+    )
+
+
+def enqueue(client: DBOSClient, connection: Connection, job: Job, lane: Lane) -> None:
+    """Queue a workflow for each piece of a job, or one for all of it."""
+    for piece in range(job.pieces) or [None]:
+        options = EnqueueOptions(
+            workflow_name=WORKFLOW,
+            workflow_id=job.id if piece is None else f"{job.id}.{piece}",
+            queue_name=lane,
+            app_version=APPLICATION_VERSION,
+            serialization_type=Serialization.PORTABLE,
+        )
+        client.enqueue_in_transaction(connection, options, job.id, lane, piece)
+
+
+def job_of(workflow: str) -> str:
+    return workflow.partition(".")[0]

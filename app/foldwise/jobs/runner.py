@@ -1,0 +1,156 @@
+"""Running one job, or one piece of it. Any of this may be repeated after a crash, harmlessly."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from foldwise.errors import DiskFull, FoldwiseError, TrainingFailed, Unavailable
+from foldwise.jobs import bells
+from foldwise.jobs.child import Child, ChildDied, Task
+from foldwise.jobs.pool import Pool
+from foldwise.settings import Settings
+from foldwise.storage import files
+from foldwise.storage.database import new_id
+from foldwise.storage.jobs import Job
+from foldwise.storage.store import Store
+
+logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+TRIES = 3
+# How often progress is written, and so how soon a cancelled job stops.
+_TICK_SECONDS = 0.25
+_RETRY_SECONDS = 1
+# The interpreter, its libraries and the compiler, which are no part of a job's budget.
+_PROCESS_BYTES = 2**30
+_PREPARING = "Loading numerical code. The first use after installing compiles it, once."
+
+
+class _Ended(Exception):
+    """The job was cancelled, or another worker ended it."""
+
+
+class Runner:
+    def __init__(self, settings: Settings, store: Store, pool: Pool) -> None:
+        self._settings = settings
+        self._jobs = store.jobs
+        self._blobs = store.blobs
+        self._pool = pool
+
+    def run(self, job_id: str, piece: int | None) -> None:
+        if (job := _patiently(lambda: self._jobs.start(job_id))) is None:
+            return
+        try:
+            if piece is not None and not self._finishes_last(job, piece):
+                return
+            self._publish(job)
+        except _Ended:
+            pass
+        except FoldwiseError as error:
+            self.fail(job.id, error)
+        self._blobs.remove(*(files.piece_key(job.id, index) for index in range(job.pieces)))
+
+    def fail(self, job: str, error: FoldwiseError) -> None:
+        self._announce(_patiently(lambda: self._jobs.fail(job, error)))
+
+    def _finishes_last(self, job: Job, piece: int) -> bool:
+        """Train a piece. Whoever finishes the last one goes on to finish the job."""
+        if piece not in job.finished_pieces:
+            self._train(job, piece)
+        if (after := _patiently(lambda: self._jobs.finish_piece(job.id, piece))) is None:
+            raise _Ended
+        return len(after.finished_pieces) == job.pieces and after.finished_pieces[-1] == piece
+
+    def _publish(self, job: Job) -> None:
+        draft = self._train(job, None)
+        assert draft is not None
+        self._announce(_patiently(lambda: self._jobs.publish(job.id, draft)))
+
+    def _announce(self, ended: Job | None) -> None:
+        if ended is not None:
+            bells.ring(self._settings.data_dir, "api", ended.id)
+            logger.info("Job %s %s.", ended.id, ended.status)
+
+    def _train(self, job: Job, piece: int | None) -> files.Draft | None:
+        """Try again if the process dies, or for as long as the object store is away."""
+        deaths = 0
+        while True:
+            try:
+                return self._try(job, piece)
+            except Unavailable as error:
+                time.sleep(_RETRY_SECONDS)
+                self._advance(job, 0, note=error.detail)
+            except ChildDied as death:
+                logger.warning("The process training job %s died (%s).", job.id, death)
+                if (deaths := deaths + 1) == TRIES:
+                    raise _crashed(death) from death
+
+    def _try(self, job: Job, piece: int | None) -> files.Draft | None:
+        task = Task(job.id, job.spec, job.dataset, job.test_dataset, job.pieces, piece, new_id("m"))
+        with self._pool.lend() as child:
+            child.begin(task)
+            checked_at = time.monotonic()
+            while not child.answers_within(_TICK_SECONDS):
+                # Capped, so that a frozen or sleeping machine does not use up the job's time.
+                worked = min(time.monotonic() - checked_at, 4 * _TICK_SECONDS)
+                checked_at = time.monotonic()
+                self._supervise(job, child, worked)
+            outcome = child.outcome()
+        if isinstance(outcome, FoldwiseError):
+            raise outcome
+        return outcome
+
+    def _supervise(self, job: Job, child: Child, worked: float) -> None:
+        gauge = child.gauge
+        progress = {"note": _PREPARING if gauge.preparing else None}
+        if gauge.total and not job.pieces:
+            progress |= {"done": min(gauge.done, gauge.total), "total": gauge.total}
+        seconds = self._advance(job, 0 if gauge.preparing else worked, **progress)
+        if seconds > job.spec["timeout_seconds"]:
+            raise _timed_out(job.spec["timeout_seconds"])
+        if child.private_bytes() > self._settings.worker_memory + _PROCESS_BYTES:
+            raise _out_of_memory(self._settings)
+
+    def _advance(self, job: Job, worked: float, **progress: object) -> float:
+        """Record progress, and return the time used. Training goes on if the database is away."""
+        with suppress(Unavailable, DiskFull):
+            if (current := self._jobs.advance(job.id, worked, **progress)) is None:
+                raise _Ended
+            return current.seconds
+        return 0
+
+
+def _patiently(record: Callable[[], Result]) -> Result:
+    """Wait for the catalog to come back: nothing about the job can be recorded without it."""
+    while True:
+        try:
+            return record()
+        except (Unavailable, DiskFull) as error:
+            logger.warning(error.detail)
+            time.sleep(_RETRY_SECONDS)
+
+
+def _crashed(death: ChildDied) -> TrainingFailed:
+    return TrainingFailed(
+        "worker_crashed",
+        f"The training process died {TRIES} times ({death}). The usual cause is too little "
+        "memory: lower FOLDWISE_WORKER_MEMORY to what the machine has free, or use fewer terms.",
+    )
+
+
+def _timed_out(seconds: float) -> TrainingFailed:
+    return TrainingFailed(
+        "timeout",
+        f"Training passed timeout_seconds ({seconds:g}). Raise it, or use fewer candidates, "
+        "folds or rows.",
+    )
+
+
+def _out_of_memory(settings: Settings) -> TrainingFailed:
+    return TrainingFailed(
+        "out_of_memory",
+        f"Training needed more than FOLDWISE_WORKER_MEMORY "
+        f"({settings.worker_memory.human_readable()}). Raise it, or use fewer terms or rows.",
+    )

@@ -1,0 +1,91 @@
+"""What a training process does. It reads the mapped dataset and writes the blobs itself."""
+
+import gc
+import logging
+from collections.abc import Callable
+from functools import lru_cache, partial
+from multiprocessing.connection import Connection
+
+import pyarrow as pa
+from numba.core import event
+
+from foldwise.errors import FoldwiseError, TrainingFailed
+from foldwise.jobs.child import Gauge, Outcome, Task
+from foldwise.jobs.limits import job_budget
+from foldwise.settings import Settings
+from foldwise.storage import files
+from foldwise.storage.blobs import open_blobs
+from foldwise.tuning import training
+from foldwise.tuning.spec import JobSpec
+
+logger = logging.getLogger(__name__)
+
+# Jobs in a row tend to read one dataset, which stays mapped between them. After this pause it
+# is let go, or a deleted one would keep its disk space.
+_IDLE_SECONDS = 30
+
+
+class Trainer:
+    def __init__(self, settings: Settings, gauge: Gauge) -> None:
+        self._budget = job_budget(settings)
+        self._blobs = open_blobs(settings)
+        self._gauge = gauge
+        self._open: Callable[[str], pa.Table] = lru_cache(2)(
+            partial(files.open_dataset, self._blobs)
+        )
+
+    def serve(self, pipe: Connection) -> None:
+        """Answer each task with its outcome. No task is a request to warm up."""
+        event.register("numba:compile", _CompileListener(self._gauge))
+        gc.freeze()  # Collections need not visit all that was imported.
+        self._gauge.preparing = 0
+        while True:
+            if not pipe.poll(_IDLE_SECONDS):
+                self._open.cache_clear()  # type: ignore[attr-defined]
+            pipe.send(self._attempt(pipe.recv()))
+
+    def _attempt(self, task: Task | None) -> Outcome:
+        try:
+            return _warm_up() if task is None else self._train(task)
+        except FoldwiseError as error:
+            return error
+        except MemoryError:
+            return TrainingFailed("out_of_memory", "The worker's machine ran out of memory.")
+        except Exception as error:
+            logger.exception("Training failed unexpectedly.")
+            detail = f"Training failed with {type(error).__name__}. The worker's log has more."
+            return FoldwiseError("internal_error", detail)
+
+    def _train(self, task: Task) -> Outcome:
+        test_table = None if task.test_dataset is None else self._open(task.test_dataset)
+        inputs = JobSpec.model_validate(task.spec), self._open(task.dataset), test_table
+        if task.piece is not None:
+            piece = training.train_piece(*inputs, self._budget, task.piece)
+            files.save_piece(self._blobs, task.job, task.piece, piece)
+            return None
+        pieces = [files.load_piece(self._blobs, task.job, index) for index in range(task.pieces)]
+        trained = training.train(*inputs, self._budget, self._report, pieces)
+        return files.save_model(self._blobs, task.model, trained)
+
+    def _report(self, done: int, total: int) -> None:
+        self._gauge.done, self._gauge.total = done, total
+
+
+def _warm_up() -> Outcome:
+    training.warm_up()
+    gc.collect()
+    gc.freeze()
+    return None
+
+
+class _CompileListener(event.Listener):  # type: ignore[misc]
+    """Shows on the gauge when a kernel is being compiled. Compilations nest."""
+
+    def __init__(self, gauge: Gauge) -> None:
+        self._gauge = gauge
+
+    def on_start(self, _: object) -> None:
+        self._gauge.preparing += 1
+
+    def on_end(self, _: object) -> None:
+        self._gauge.preparing -= 1

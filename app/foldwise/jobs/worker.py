@@ -1,0 +1,175 @@
+"""A worker process: it takes jobs from the queue, and those of dead workers."""
+
+import gc
+import logging
+import os
+import select
+import signal
+import threading
+import time
+from typing import NoReturn
+
+from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, WorkflowStatus
+from dbos import WorkflowSerializationFormat as Serialization
+from filelock import FileLock, Timeout
+
+from foldwise.errors import FoldwiseError
+from foldwise.jobs import queue
+from foldwise.jobs.bells import Bell
+from foldwise.jobs.pool import Pool
+from foldwise.jobs.processes import in_background, repeat
+from foldwise.jobs.runner import Runner
+from foldwise.settings import Settings
+from foldwise.storage.database import Database, new_id
+from foldwise.storage.store import Store
+
+logger = logging.getLogger(__name__)
+
+# Jobs claimed at once. A second short job waits its turn here, which hides the queue's
+# bookkeeping behind the first one's training. Long jobs stay where any worker can take them.
+_CLAIMS: dict[queue.Lane, int] = {"short": 2, "long": 1}
+# DBOS frees a workflow's place a few milliseconds after it returns, and has no hook there.
+_RELEASE_SECONDS = 0.01
+# Embedded workers hear a bell, so their polls are only a safety net.
+_EMBEDDED_POLL_SECONDS = 0.5
+_CLUSTER_POLL_SECONDS = 0.05
+_HEARTBEAT_SECONDS = 1
+_SWEEP_SECONDS = 600
+# Restarts of the whole service count too, so this is far above the tries that a job gets.
+_MAX_RECOVERIES = 50
+_GIVEN_UP = ["ERROR", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
+# Keeps a statement's parameters under every database's limit.
+_SWEEP_BATCH = 500
+
+
+def run_worker(settings: Settings) -> NoReturn:
+    """Work until SIGTERM or SIGINT."""
+    store = Store(settings)
+    lock = FileLock(settings.data_dir / "worker.lock")
+    if settings.embedded:
+        _take_folder(lock)
+    worker = Worker(settings, store)
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    worker.start()
+    stop.wait()
+    try:
+        worker.stop()
+    finally:
+        # Unfinished workflows must stay unfinished, for the next worker: unwinding would end them.
+        os._exit(0)
+
+
+def _take_folder(lock: FileLock) -> None:
+    """Be the folder's only worker: a second would take the first's jobs for abandoned ones."""
+    try:
+        lock.acquire(timeout=2)
+    except Timeout:
+        logger.warning("Another worker uses this data folder. This one waits for it to stop.")
+        lock.acquire()
+
+
+class Worker:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        # With a lasting id, DBOS resumes this worker's own jobs as soon as it starts again.
+        self._id = "embedded" if settings.embedded else new_id("worker")
+        self._settings = settings
+        self._store = store
+        self._pool = Pool(settings)
+        self._runner = Runner(settings, store, self._pool)
+        self._lanes = {lane: threading.Lock() for lane in _CLAIMS}
+        self._bell = Bell(settings.data_dir, "worker")
+        self._stopping = False
+        self._beating = threading.Lock()
+
+    def start(self) -> None:
+        self._beat()
+        self._launch_queue()
+        gc.freeze()  # Collections need not visit all that was imported.
+        in_background(self._listen)
+        repeat(self._beat, _HEARTBEAT_SECONDS)
+        repeat(self._rescue, _HEARTBEAT_SECONDS)
+        repeat(self._sweep, _SWEEP_SECONDS)
+        logger.info("Worker %s is taking jobs.", self._id)
+
+    def stop(self) -> None:
+        """Give running jobs a moment to end, then leave the rest to the next worker."""
+        self._stopping = True
+        deadline = time.monotonic() + self._settings.stop_seconds
+        for lane in self._lanes.values():
+            lane.acquire(timeout=max(0, deadline - time.monotonic()))
+        self._bell.remove()
+        self._beating.acquire(timeout=_HEARTBEAT_SECONDS)
+        self._store.workers.retire(self._id)
+        logger.info("Worker %s has stopped.", self._id)
+
+    def _launch_queue(self) -> None:
+        # The job's own row is what must survive a power cut; a lost claim is only made again.
+        database = Database(self._settings, durable=False)
+        poll = _EMBEDDED_POLL_SECONDS if self._settings.embedded else _CLUSTER_POLL_SECONDS
+        client = queue.connect(database)
+        for lane, claims in _CLAIMS.items():
+            client.register_queue(lane, worker_concurrency=claims, polling_interval_sec=poll)
+        config = DBOSConfig(
+            name=queue.APPLICATION,
+            application_version=queue.APPLICATION_VERSION,
+            executor_id=self._id,
+            system_database_url=database.url,
+            system_database_engine=database.engine,
+            serializer=DBOSPortableJSONSerializer(),
+            log_level="WARNING",
+        )
+        DBOS(config=config)
+
+        @DBOS.workflow(
+            name=queue.WORKFLOW,
+            max_recovery_attempts=_MAX_RECOVERIES,
+            serialization_type=Serialization.PORTABLE,
+        )
+        def train(job: str, lane: queue.Lane, piece: int | None) -> None:
+            self._work(job, lane, piece)
+
+        DBOS.launch()
+        for lane in _CLAIMS:
+            DBOS.wake_queue(lane)
+
+    def _work(self, job: str, lane: queue.Lane, piece: int | None) -> None:
+        with self._lanes[lane]:
+            stopping = self._stopping
+            if not stopping:
+                self._runner.run(job, piece)
+        if stopping:
+            threading.Event().wait()  # Left unfinished until the process exits.
+        threading.Timer(_RELEASE_SECONDS, DBOS.wake_queue, [lane]).start()
+
+    def _listen(self) -> None:
+        while select.select([self._bell], [], []):
+            for lane in self._bell.messages():
+                DBOS.wake_queue(lane)
+
+    def _beat(self) -> None:
+        with self._beating:
+            self._store.workers.beat(self._id, warm=self._pool.warm)
+
+    def _rescue(self) -> None:
+        """Requeue the work of dead workers, and fail the jobs that the queue has given up on."""
+        claimed = _workflows(["PENDING"])
+        dead = {flow.executor_id for flow in claimed} - {self._id, *self._store.workers.alive()}
+        if dead and DBOS.recover_workflows(list(filter(None, dead))):
+            logger.warning("Requeued the jobs of silent workers: %s.", dead)
+        for flow in _workflows(_GIVEN_UP):
+            detail = f"The queue gave up on this job ({flow.status}). The workers' logs say why."
+            self._runner.fail(queue.job_of(flow.workflow_id), FoldwiseError("abandoned", detail))
+            DBOS.delete_workflow(flow.workflow_id)
+
+    def _sweep(self) -> None:
+        while finished := _workflows(["SUCCESS"]):
+            DBOS.delete_workflows([flow.workflow_id for flow in finished])
+        self._store.sweep()
+
+
+def _workflows(statuses: list[str]) -> list[WorkflowStatus]:
+    return DBOS.list_workflows(
+        status=statuses, limit=_SWEEP_BATCH, load_input=False, load_output=False
+    )

@@ -1,0 +1,1 @@
+"""The catalog and the blobs: the only code that knows SQL, fsspec or joblib."""

@@ -1,0 +1,175 @@
+"""Files that never change once written, in a folder or an object store.
+
+Readers always get a local path, which they can map. With an object store, the local folder is
+a cache of it.
+"""
+
+import errno
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import fsspec
+
+from foldwise.errors import DiskFull, FoldwiseError, InvalidInput, Unavailable
+from foldwise.settings import Settings
+
+# Far longer than any upload stalls, or any blob waits for the transaction that records it.
+ABANDONED_SECONDS = 3600
+# Long enough that a day's work downloads each dataset once.
+_CACHED_SECONDS = 24 * 3600
+
+
+def open_blobs(settings: Settings) -> "Blobs":
+    url, data_dir = settings.storage_url, settings.data_dir.absolute()
+    if url is None:
+        return Blobs(data_dir / "blobs")
+    protocol, path = fsspec.core.split_protocol(url)
+    if protocol in (None, "file"):
+        return Blobs(Path(path).absolute())
+    return RemoteBlobs(data_dir / "cache", url)
+
+
+def damaged(key: str, how: str) -> FoldwiseError:
+    return FoldwiseError(
+        "damaged_file",
+        f"The stored file {key} is {how}. Restore it from a backup, or delete what it "
+        "belongs to and make that again.",
+    )
+
+
+class Blobs:
+    """Blobs in a folder. A key is `kind/name`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._scratch = folder / "scratch"  # On the same disk, so that a rename is atomic.
+        self._scratch.mkdir(parents=True, exist_ok=True)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder for work in progress, removed afterwards."""
+        with _disk_space(), tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            yield Path(folder)
+
+    @contextmanager
+    def writing(self, key: str) -> Iterator[Path]:
+        """A path to write, which becomes the blob, whole and durable, unless the block fails."""
+        with self.scratch() as folder:
+            yield folder / "draft"
+            self._keep(folder / "draft", key)
+
+    def path(self, key: str) -> Path:
+        if not (path := self._folder / key).exists():
+            raise damaged(key, "missing")
+        return path
+
+    def remove(self, *keys: str) -> None:
+        for key in keys:
+            (self._folder / key).unlink(missing_ok=True)
+
+    def listing(self, kind: str) -> dict[str, float]:
+        """Return each key of one kind, with the time it was written."""
+        return {f"{kind}/{path.name}": at for path, at in _modified(self._folder, f"{kind}/*")}
+
+    def tidy(self) -> None:
+        """Remove what killed processes left on this machine's disk."""
+        for folder, made_at in _modified(self._scratch, "*"):
+            touched_at = max([made_at, *(at for _, at in _modified(folder, "*"))])
+            if touched_at < time.time() - ABANDONED_SECONDS:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _keep(self, draft: Path, key: str) -> None:
+        _sync(draft)
+        path = self._folder / key
+        if not path.parent.exists():
+            path.parent.mkdir(exist_ok=True)
+            _sync(self._folder)
+        draft.replace(path)
+        _sync(path.parent)
+
+
+class RemoteBlobs(Blobs):
+    """Blobs in an object store, where a finished upload is already atomic and durable."""
+
+    def __init__(self, cache: Path, url: str) -> None:
+        super().__init__(cache)
+        try:
+            self._store, self._root = fsspec.url_to_fs(url.rstrip("/"), use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise InvalidInput("invalid_setting", f"FOLDWISE_STORAGE_URL: {error}.") from error
+
+    def path(self, key: str) -> Path:
+        try:
+            os.utime(self._folder / key)  # Marks it as used.
+        except FileNotFoundError:
+            with self.scratch() as folder, self._reaching(), suppress(FileNotFoundError):
+                self._store.get_file(f"{self._root}/{key}", str(folder / "copy"))
+                super()._keep(folder / "copy", key)
+        return super().path(key)
+
+    def remove(self, *keys: str) -> None:
+        super().remove(*keys)
+        for key in keys:
+            # The catalog has already let go of it, so the sweep will try again.
+            with suppress(Unavailable), self._reaching():
+                self._store.rm_file(f"{self._root}/{key}")
+
+    def listing(self, kind: str) -> dict[str, float]:
+        with self._reaching():
+            found = self._store.find(f"{self._root}/{kind}", detail=True)
+        return {
+            f"{kind}/{name.rpartition('/')[2]}": details["LastModified"].timestamp()
+            for name, details in found.items()
+        }
+
+    def tidy(self) -> None:
+        super().tidy()
+        for path, used_at in _modified(self._folder, "*/*.*"):
+            if used_at < time.time() - _CACHED_SECONDS:
+                path.unlink(missing_ok=True)
+
+    def _keep(self, draft: Path, key: str) -> None:
+        with self._reaching():
+            self._store.put_file(str(draft), f"{self._root}/{key}")
+        super()._keep(draft, key)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            with _disk_space():
+                yield
+        except FoldwiseError:
+            raise
+        except Exception as error:  # The S3 client's errors share no base class.
+            detail = f"The object store failed at {self._root} ({error}). Try again shortly."
+            raise Unavailable("storage_unavailable", detail) from error
+
+
+@contextmanager
+def _disk_space() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        detail = "The disk is full. Delete datasets or models, or add space, and try again."
+        raise DiskFull("disk_full", detail) from error
+
+
+def _modified(folder: Path, pattern: str) -> Iterator[tuple[Path, float]]:
+    for path in folder.glob(pattern):
+        with suppress(FileNotFoundError):  # Another process removed it meanwhile.
+            yield path, path.stat().st_mtime
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

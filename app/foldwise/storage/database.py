@@ -1,0 +1,136 @@
+"""Connections to SQLite or PostgreSQL, and what all the catalog's tables share."""
+
+import re
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import orjson
+import sqlalchemy as sa
+
+from foldwise.errors import DiskFull, InvalidInput, NotFound, Unavailable
+from foldwise.settings import Settings
+from foldwise.storage import schema
+
+Connection: TypeAlias = sa.Connection
+Row: TypeAlias = sa.RowMapping
+
+ID_PATTERN = r"^[a-z]+_[0-9a-f]{24}$"
+_POSTGRES_DISK_FULL = "53100"
+
+
+def new_id(prefix: str) -> str:
+    """Return an id that sorts by time, so that lists are paged by id alone."""
+    return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
+
+
+def is_id(text: str) -> bool:
+    return re.fullmatch(ID_PATTERN, text) is not None
+
+
+class Database:
+    def __init__(self, settings: Settings, *, durable: bool = True) -> None:
+        """Without `durable`, a power cut may undo the last commits, which spares their fsync."""
+        if settings.database_url is None:
+            self.engine = _sqlite_engine(settings, durable)
+        else:
+            self.engine = _postgres_engine(settings.database_url)
+        self.url = self.engine.url.render_as_string(hide_password=False)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        try:
+            with self.engine.begin() as connection:
+                yield connection
+        except (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.TimeoutError) as error:
+            raise _explained(getattr(error, "orig", error)) from error
+
+    @contextmanager
+    def exclusive(self, *, changes_models: bool = False) -> Iterator[Connection]:
+        """A transaction that no other exclusive one overlaps, for checks that precede a write."""
+        generation = schema.catalog.c.generation + int(changes_models)
+        with self.transaction() as connection:
+            connection.execute(schema.catalog.update().values(generation=generation))
+            yield connection
+
+    def rows(self, statement: sa.Executable) -> Sequence[Row]:
+        with self.transaction() as connection:
+            return connection.execute(statement).mappings().all()
+
+    def values(self, statement: sa.Executable) -> Sequence[Any]:
+        with self.transaction() as connection:
+            return connection.scalars(statement).all()
+
+    def newest(self, query: sa.Select[Any], limit: int, before: str | None) -> Sequence[Row]:
+        """Return up to `limit` rows, newest first, from those older than the id `before`."""
+        key = query.selected_columns.id
+        if before is not None:
+            query = query.where(key < before)
+        return self.rows(query.order_by(key.desc()).limit(limit))
+
+
+def row_by_id(connection: Connection, query: sa.Select[Any], key: str, noun: str) -> Row:
+    found = query.where(query.selected_columns.id == key)
+    if is_id(key) and (row := connection.execute(found).mappings().first()):
+        return row
+    raise missing(noun, key)
+
+
+def missing(noun: str, key: str) -> NotFound:
+    return NotFound(
+        f"{noun}_not_found", f'There is no {noun} "{key:.200}". GET /{noun}s lists them.'
+    )
+
+
+def _sqlite_engine(settings: Settings, durable: bool) -> sa.Engine:
+    url = sa.URL.create("sqlite", database=str(settings.data_dir.absolute() / "catalog.sqlite"))
+    # Writers take the lock as they begin, and wait their turn for it.
+    engine = _engine(url, connect_args={"timeout": 30, "isolation_level": "IMMEDIATE"})
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.execute("PRAGMA journal_mode=WAL")
+        connection.execute("PRAGMA foreign_keys=ON")
+        connection.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+
+    return engine
+
+
+def _postgres_engine(address: str) -> sa.Engine:
+    url = sa.make_url(address).set(drivername="postgresql+psycopg")
+    try:
+        engine = _engine(url, connect_args={"connect_timeout": 5}, pool_pre_ping=True)
+    except ImportError as error:
+        detail = 'PostgreSQL needs the cluster extra: pip install ".[cluster]"'
+        raise InvalidInput("invalid_setting", detail) from error
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        # A frozen process must lose its locks before its jobs are due to move.
+        connection.execute("SET idle_in_transaction_session_timeout = '10s'")
+        connection.commit()
+
+    return engine
+
+
+def _engine(url: sa.URL, **options: Any) -> sa.Engine:
+    return sa.create_engine(
+        url,
+        json_serializer=lambda value: orjson.dumps(value).decode(),
+        json_deserializer=orjson.loads,
+        hide_parameters=True,  # Logs hold no row data.
+        **options,
+    )
+
+
+def _explained(error: BaseException) -> DiskFull | Unavailable:
+    if (
+        getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+        or getattr(error, "sqlstate", None) == _POSTGRES_DISK_FULL
+    ):
+        return DiskFull("disk_full", "The catalog's disk is full. Free some space and try again.")
+    cause = str(error).partition("\n")[0]
+    return Unavailable("database_unavailable", f"The database failed ({cause}). Try again shortly.")
