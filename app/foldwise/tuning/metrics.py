@@ -61,8 +61,8 @@ def variances(target: Vector, weights: Vector, parts: Indices) -> Vector:
 
 def decide(outputs: Tensor) -> Indices:
     """The one decision rule: the place in `classes` that outputs of shape (..., width) choose."""
-    chosen: Indices = outputs.argmax(axis=-1) if outputs.shape[-1] > 1 else outputs[..., 0] > 0
-    return chosen.astype(np.int64)
+    chosen = outputs.argmax(axis=-1) if outputs.shape[-1] > 1 else outputs[..., 0] > 0
+    return np.asarray(chosen, np.int64)
 
 
 def probabilities(logits: Tensor) -> Tensor:

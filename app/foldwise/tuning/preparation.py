@@ -1,7 +1,7 @@
 """From a spec and a table to a problem. Whatever is wrong with either is found here."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -64,7 +64,7 @@ def prepare(
     design = Design(schema, table)
     labels = values[rows].astype(np.int64) if target.classes else None
     folds = make_folds(spec.cv, len(rows), labels, read_keys(table, spec, rows))
-    shares = np.zeros(0) if labels is None else np.bincount(labels, weights[rows])
+    shares: Any = np.zeros(0) if labels is None else np.bincount(labels, weights[rows])
     target = _with_positive(target, spec, shares)
     size = Size(schema, len(rows), len(folds), len(target.classes), context.budget)
     spec = resolve(spec, task, size, shares)
@@ -96,7 +96,7 @@ def read_labelled(
 ) -> Labelled:
     """Read rows as the training table was read. `source` is anything that `read_as` takes."""
     columns = {c.name: c for c in (*schema.columns, target.column, weights) if c is not None}
-    batches = read_as(source, list(columns.values()))  # type: ignore[arg-type]
+    batches = read_as(source, list(columns.values()))
     table = pa.Table.from_batches(batches, pa.schema(c.field() for c in columns.values()))
     values, row_weights = target.read(table), read_weights(table, weights)
     rows = _usable(values, row_weights)

@@ -1,6 +1,7 @@
 """The part that each column plays in a job: target, weight, fold key or feature."""
 
 import difflib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -83,7 +84,7 @@ def read_keys(table: pa.Table, spec: JobSpec, rows: Indices) -> Indices | None:
 
 
 def _check_names(spec: JobSpec, columns: dict[str, Column]) -> None:
-    fields = {
+    fields: dict[str, Sequence[str | None]] = {
         "target": [spec.target],
         "weights": [spec.weights],
         "cv.column": [spec.cv.column],

@@ -103,8 +103,8 @@ class Search:
     def _cross_validate(self, grid: list[Params]) -> list[Candidate]:
         folds = self.problem.folds
         if not len(folds):
-            nothing = np.empty(0)
-            return [Candidate(self, p, nothing, nothing, True, *[np.nan] * 3, None) for p in grid]
+            none, nan = np.empty(0), np.nan
+            return [Candidate(self, p, none, none, True, nan, nan, nan, None) for p in grid]
         self.problem.context.expect(len(grid) * len(folds))
         scores = self.sweep.scores(grid, range(len(folds)))
         train, validation = self.scoring.finish(scores.train, scores.validation, folds)

@@ -1,0 +1,1 @@
+"""Foldwise timed beside its peers: `scripts/benchmark`."""

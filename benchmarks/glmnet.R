@@ -1,0 +1,31 @@
+# Prints cv.glmnet's best time in seconds, then its mean loss at each lambda.
+suppressMessages({ library(glmnet); library(doParallel) })
+arguments <- commandArgs(trailingOnly = TRUE)
+doubles <- function(name) {
+  path <- file.path(arguments[1], name)
+  readBin(path, "double", file.size(path) / 8)
+}
+y <- doubles("y")
+x <- matrix(doubles("x"), nrow = length(y))
+folds <- doubles("folds")
+lambdas <- doubles("lambdas")
+registerDoParallel(cores = detectCores())
+invisible(cv.glmnet(x[1:100, 1:2], rnorm(100)))  # loads what the first call would
+
+# The covariance updates suit long tables and the naive ones wide tables.
+updates <- if (ncol(x) < nrow(x)) "covariance" else "naive"
+best <- Inf
+for (parallel in c(TRUE, FALSE)) {
+  spent <- 0
+  for (run in 1:7) {
+    seconds <- system.time(fit <- cv.glmnet(
+      x, y, family = arguments[2], alpha = as.numeric(arguments[3]), lambda = lambdas,
+      foldid = folds, parallel = parallel, type.gaussian = updates
+    ))[["elapsed"]]
+    best <- min(best, seconds)
+    spent <- spent + seconds
+    if (spent > 4) break
+  }
+  if (best > 1) break  # One core can only win where starting the others is what takes the time.
+}
+cat(format(c(best, fit$cvm), digits = 15), "\n")
