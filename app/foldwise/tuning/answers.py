@@ -13,6 +13,9 @@ from foldwise.tables.columns import ColumnType
 
 Metrics = dict[str, float | None]
 Hyperparameters = dict[str, float | int | str]
+Verdict = Literal["good_fit", "underfitting", "overfitting", "no_signal"]
+Confidence = Literal["high", "low"]
+ProbeName = Literal["straight", "stepwise", "extended"]
 
 Coefficient = TypedDict(
     "Coefficient",
@@ -114,6 +117,30 @@ class Stability(TypedDict):
     kept: float
 
 
+class ProbeReport(TypedDict):
+    """A quick rival and the model, scored on the same held-out rows.
+
+    `z` is the rival's lead in standard errors.
+    """
+
+    probe: ProbeName
+    rows: int
+    score: float | None
+    model_score: float | None
+    z: float | None
+    clearly_better: bool
+
+
+class Diagnosis(TypedDict):
+    """The verdict is null where no rows were held out."""
+
+    verdict: Verdict | None
+    confidence: Confidence | None
+    reason: str
+    advice: list[str]
+    probes: list[ProbeReport]
+
+
 class Report(TypedDict):
     task: Task
     metric: str
@@ -132,6 +159,7 @@ class Report(TypedDict):
     one_se_index: int
     coefficient_path: NotRequired[CoefficientPath]
     stability: NotRequired[list[Stability]]
+    diagnosis: Diagnosis
     warnings: list[Notice]
 
 

@@ -10,6 +10,7 @@ from foldwise.families import FAMILIES
 from foldwise.families.context import Budget, Context
 from foldwise.tables import read_table
 from foldwise.tuning.answers import Description, Report
+from foldwise.tuning.diagnosis.findings import add_findings
 from foldwise.tuning.outcome import tune
 from foldwise.tuning.pieces import compute_piece, list_pieces
 from foldwise.tuning.preparation import prepare
@@ -45,7 +46,7 @@ def train(
     return Trained(
         outcome.model.to_plain(),
         describe(outcome),
-        build_report(outcome, scores),
+        add_findings(build_report(outcome, scores), outcome, table),
         fold_table(outcome, scores),
         prediction_table(outcome),
     )

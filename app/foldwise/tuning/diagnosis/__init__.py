@@ -1,0 +1,1 @@
+"""What a statistician would say of a finished search: a verdict, warnings and diagnostics."""

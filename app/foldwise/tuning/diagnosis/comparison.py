@@ -1,0 +1,99 @@
+"""Whether one set of held-out outputs is better than another, row against row."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import special
+
+from foldwise.solvers.arrays import Indices, Matrix, Vector
+from foldwise.tuning.diagnosis.rivals import BALANCED
+from foldwise.tuning.metrics import decide, regression_metrics
+from foldwise.tuning.roles import read_keys
+from foldwise.tuning.scoring import Scoring
+from foldwise.tuning.spec import JobSpec
+
+_RANKING = ("roc_auc", "average_precision")
+# A row's difference counts for at most this many times the two mean losses' smaller one. A wild
+# prediction would otherwise widen the standard error as fast as it raises the mean.
+_LARGEST_DIFFERENCE = 5
+
+
+class Comparison(NamedTuple):
+    """A challenger against a holder."""
+
+    saved: float  # mean row loss
+    share: float  # of the holder's mean row loss
+    z: float  # the saving, in standard errors
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Scores outputs of shape (rows, width) for some of a problem's rows."""
+
+    scoring: Scoring
+    spec: JobSpec
+    table: pa.Table
+    source_rows: Indices
+
+    def on(self, metric: str) -> "Judge":
+        return replace(self, scoring=replace(self.scoring, metric=metric))
+
+    def score(self, outputs: Matrix, rows: Indices) -> float:
+        scoring = self.scoring
+        if scoring.classes:
+            return float(scoring(outputs[None], rows)[0])
+        predicted = np.ascontiguousarray(scoring.predicted(outputs), np.float64)
+        scores = regression_metrics(scoring.target[rows], predicted, scoring.weights[rows])
+        return float(scores[scoring.metric][0])
+
+    def losses(self, outputs: Matrix, rows: Indices) -> Vector:
+        """Return a loss for each row, whose mean is the metric or moves with it."""
+        scoring = self.scoring
+        if not scoring.classes:
+            return scoring.losses(outputs.astype(np.float64), rows)
+        labels = scoring.classified(rows).labels
+        if scoring.metric not in ("log_loss", *_RANKING):
+            return np.asarray(decide(outputs) != labels, np.float64)
+        if outputs.shape[1] == 1:
+            outputs = np.hstack([np.zeros_like(outputs), outputs])
+        logs = special.log_softmax(outputs.astype(np.float64), axis=1)
+        if scoring.metric == "log_loss":
+            return np.asarray(-logs[np.arange(len(rows)), labels])
+        return _outranked(logs, labels)
+
+    def compare(self, holder: Vector, challenger: Vector, rows: Indices) -> Comparison:
+        """Compare two sets of row losses. Under group folds, a group is one observation."""
+        shares = self.shares(rows)
+        held, challenged = shares @ holder, shares @ challenger
+        if not 0 < held < np.inf or not np.isfinite(challenged):
+            return Comparison(0, 0, 0)
+        most = _LARGEST_DIFFERENCE * max(min(held, challenged), np.median(holder)) or np.inf
+        most = np.inf if self.scoring.classes else most
+        differences = np.clip(holder - challenger, -most, most) / held
+        mean = shares @ differences
+        deviations = shares * (differences - mean)
+        if self.spec.cv.method == "group":
+            groups = read_keys(self.table, self.spec, self.source_rows[rows])
+            deviations = np.bincount(groups, deviations)[1:]  # type: ignore[arg-type]
+        error = np.sqrt(deviations @ deviations * len(deviations) / max(len(deviations) - 1, 1))
+        return Comparison(held - challenged, 1 - challenged / held, mean / max(error, 1e-9))
+
+    def shares(self, rows: Indices) -> Vector:
+        weights = self.scoring.weights[rows]
+        if self.scoring.metric in (*BALANCED, *_RANKING):
+            labels = self.scoring.classified(rows).labels
+            weights = weights / np.bincount(labels, weights)[labels]
+        return np.asarray(weights / weights.sum())
+
+
+def _outranked(scores: Matrix, labels: Indices) -> Vector:
+    """Return the share of other classes' rows that score higher than a row for its own class."""
+    losses = np.zeros(len(labels))
+    for label in np.unique(labels):
+        own = labels == label
+        others, values = np.sort(scores[~own, label]), scores[own, label]
+        below = np.searchsorted(others, values) + np.searchsorted(others, values, "right")
+        losses[own] = 1 - below / max(2 * len(others), 1)
+    return losses

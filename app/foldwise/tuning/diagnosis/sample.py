@@ -1,0 +1,59 @@
+"""A seeded sample of a job's rows, small enough that examining it costs milliseconds."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from foldwise.families.folds import Folds
+from foldwise.families.problem import Problem
+from foldwise.features.design import Block
+from foldwise.features.encoder import Encoder
+from foldwise.features.layout import Layout
+from foldwise.features.summary import Summary, summarise
+from foldwise.solvers.arrays import Indices, Matrix
+
+# Enough rows to see a gain of a few per cent; a wide table gets fewer, to bound the values read.
+_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2500, 500, 1_000_000
+_MOST_PARTS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    rows: Indices  # of the problem, ascending
+    block: Block
+    layout: Layout
+    terms: Matrix  # (terms, rows) in float32, each with mean 0 and variance 1 or 0
+    folds: Folds  # the job's first repeat, with its parts merged into a few
+
+    @classmethod
+    def draw(cls, problem: Problem) -> Self:
+        layout = Layout(problem.design.schema)
+        count = np.clip(_MOST_CELLS // max(layout.size, 1), _FEWEST_ROWS, _MOST_ROWS)
+        rows = some_rows(problem.design.size, int(count))
+        block = problem.design.read(rows)
+        return cls(rows, block, layout, _standardised(layout, block), merged(problem.folds, rows))
+
+
+def some_rows(size: int, most: int) -> Indices:
+    if size <= most:
+        return np.arange(size)
+    return np.sort(np.random.default_rng(0).choice(size, most, replace=False, shuffle=False))
+
+
+def merged(folds: Folds, rows: Indices, most: int = _MOST_PARTS) -> Folds:
+    """Return the first repeat's folds on these rows. Whole parts merge, so groups stay whole."""
+    present, parts = np.unique(folds.parts[0, rows], return_inverse=True)
+    size = min(len(present), most + folds.ordered)
+    parts = parts * size // len(present) if folds.ordered else parts % size
+    return Folds(parts[None], size, folds.ordered)
+
+
+def _standardised(layout: Layout, block: Block) -> Matrix:
+    summary = Summary(*summarise(block.numbers, np.ones(block.rows)))
+    terms = Encoder.from_summary(layout, summary).columns(block).astype(np.float32)
+    flags = terms[layout.scaled :]
+    shares = flags.mean(axis=1, keepdims=True)
+    flags -= shares
+    flags /= np.sqrt(np.maximum(shares * (1 - shares), 1e-12))
+    return terms
