@@ -17,6 +17,8 @@ import psutil
 
 # Long enough for a first job to compile its kernels on a busy machine.
 PATIENCE = 240
+# The developer's own settings and credentials must not reach a test.
+_NOT_INHERITED = ("FOLDWISE_", "AWS_", "FSSPEC_", "PG")
 
 
 def free_port():
@@ -74,7 +76,7 @@ class Command:
         return self._log.read_text()
 
     def start(self):
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("FOLDWISE_")}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         own = {f"FOLDWISE_{name.upper()}": str(value) for name, value in self.settings.items()}
         with self._log.open("a") as log:
             self._popen = subprocess.Popen(

@@ -121,7 +121,11 @@ class RemoteBlobs(Blobs):
 
     def listing(self, kind: str) -> dict[str, float]:
         with self._reaching():
-            found = self._store.find(f"{self._root}/{kind}", detail=True)
+            try:
+                found = self._store.find(f"{self._root}/{kind}", detail=True)
+            except FileNotFoundError:  # A first start: there is no bucket yet.
+                self._store.makedirs(self._root, exist_ok=True)
+                return {}
         return {
             f"{kind}/{name.rpartition('/')[2]}": details["LastModified"].timestamp()
             for name, details in found.items()
