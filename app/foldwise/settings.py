@@ -13,6 +13,7 @@ import psutil
 from pydantic import ByteSize, Field, PositiveInt, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from foldwise import logs
 from foldwise.errors import InvalidInput
 
 Size = Annotated[ByteSize, Field(gt=0)]
@@ -33,6 +34,9 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     processes: PositiveInt = 1
+    model_cache_bytes: Size = ByteSize(2**30)
+    log_level: logs.Level = "info"
+    log_format: logs.Format | None = None
 
     api_key: Key = None
     api_key_file: Path | None = None

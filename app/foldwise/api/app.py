@@ -10,20 +10,33 @@ from types import FrameType
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from foldwise.api import datasets, health, jobs, models
+from foldwise.api import aliases, datasets, health, inference, jobs, metrics, models, predictions
+from foldwise.api.freshness import AnnounceChanges, follow_changes
 from foldwise.api.guard import Guard
+from foldwise.api.observer import Observer
 from foldwise.api.openapi import PROBLEMS, complete_document
 from foldwise.api.problems import answer_errors
 from foldwise.api.service import Service
+from foldwise.api.shortcut import Shortcut
 from foldwise.jobs.limits import table_limits
 from foldwise.jobs.processes import prepare_process, repeat
 from foldwise.jobs.submission import Submitter
 from foldwise.jobs.watcher import Watcher
+from foldwise.serving.cache import ModelCache
 from foldwise.settings import read_settings
 from foldwise.storage.blobs import ABANDONED_SECONDS
 from foldwise.storage.store import Store
 
-ROUTERS = (jobs.router, datasets.router, models.router, health.router)
+ROUTERS = (
+    jobs.router,
+    datasets.router,
+    models.router,
+    aliases.router,
+    predictions.router,
+    inference.router,
+    metrics.router,
+    health.router,
+)
 
 _DESCRIPTION = """Post a table, get a cross-validated model with an honest account of its error.
 
@@ -47,9 +60,13 @@ def create_app() -> FastAPI:
     app.state.settings = read_settings()
     for router in ROUTERS:
         app.include_router(router)
+    # A request meets these from the last to the first.
+    app.add_middleware(AnnounceChanges)
+    app.add_middleware(Shortcut, handlers=app.exception_handlers)
     app.add_middleware(Guard, settings=app.state.settings)
+    app.add_middleware(Observer)
     answer_errors(app)
-    complete_document(app)
+    complete_document(app, inference.SCHEMAS)
     return app
 
 
@@ -58,7 +75,10 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Service]]:
     settings = app.state.settings
     store = Store(settings)
     watcher = Watcher(settings.data_dir, store.jobs)
-    service = Service(settings, table_limits(settings), store, Submitter(settings, store), watcher)
+    cache = ModelCache(store.models, settings.model_cache_bytes, metrics.CACHED_BYTES.set)
+    submitter = Submitter(settings, store)
+    service = Service(settings, table_limits(settings), store, submitter, watcher, cache)
+    _before_stopping(follow_changes(service).remove)
     _before_stopping(watcher.close)
     repeat(store.blobs.tidy, ABANDONED_SECONDS)
     gc.freeze()  # Collections need not visit all that was imported.

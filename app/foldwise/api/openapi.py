@@ -85,15 +85,15 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def complete_document(app: FastAPI) -> None:
-    """Add the schemas named above and the key, when the document is first asked for."""
+def complete_document(app: FastAPI, schemas: dict[str, Any]) -> None:
+    """Add the schemas named above, some more and the key, when the document is first asked for."""
     generate = app.openapi
 
     def document() -> dict[str, Any]:
         if app.openapi_schema is None:
             generated = generate()
             components = generated["components"]
-            components["schemas"] = _own_schemas() | components["schemas"]
+            components["schemas"] = _own_schemas() | schemas | components["schemas"]
             components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
             generated["security"] = [{"key": []}, {}]
         return generate()

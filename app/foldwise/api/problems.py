@@ -93,8 +93,3 @@ def answer_errors(app: FastAPI) -> None:
     @app.exception_handler(ClientDisconnect)
     async def gone(request: Request, _: ClientDisconnect) -> Response:
         return problem(request.scope, 400, "incomplete_body", "The body was cut short.")
-
-    @app.exception_handler(Exception)
-    async def unexpected(request: Request, _: Exception) -> Response:
-        detail = "The service failed unexpectedly. Its log has the cause."
-        return problem(request.scope, 500, "internal_error", detail)

@@ -7,6 +7,7 @@ from fastapi import Depends, Request
 
 from foldwise.jobs.submission import Submitter
 from foldwise.jobs.watcher import Watcher
+from foldwise.serving.cache import ModelCache
 from foldwise.settings import Settings
 from foldwise.storage.store import Store
 from foldwise.tables import Limits
@@ -19,6 +20,7 @@ class Service:
     store: Store
     submitter: Submitter
     watcher: Watcher
+    cache: ModelCache
 
 
 async def service_of(request: Request) -> Service:

@@ -4,7 +4,9 @@ import logging
 import os
 import signal
 import sys
-from contextlib import nullcontext
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,7 +43,7 @@ def serve(
     _announce(settings)
     # uvicorn raises the signal again once it has stopped, and the worker is yet to be stopped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with nullcontext() if no_worker else local_worker(settings):
+    with _shared_metrics(settings), nullcontext() if no_worker else local_worker(settings):
         uvicorn.run(
             "foldwise.api.app:create_app",
             factory=True,
@@ -74,6 +76,18 @@ def _start(**options: object) -> "Settings":
     os.environ.update({f"FOLDWISE_{name.upper()}": str(value) for name, value in given.items()})
     prepare_process()
     return read_settings()
+
+
+@contextmanager
+def _shared_metrics(settings: "Settings") -> Iterator[None]:
+    """Name the folder in which several API processes keep counts, before any has started."""
+    os.environ.pop("PROMETHEUS_MULTIPROC_DIR", None)
+    if settings.processes == 1:
+        yield
+        return
+    with tempfile.TemporaryDirectory(prefix="foldwise-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        yield
 
 
 def _announce(settings: "Settings") -> None:

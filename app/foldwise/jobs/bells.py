@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-Role = Literal["api", "worker"]
+Role = Literal["api", "cache", "worker"]
 
 _PIPE_BYTES = 65536
 

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 
 from foldwise.errors import FoldwiseError
+from foldwise.logs import set_up_logging
+from foldwise.settings import read_settings
 
 logger = logging.getLogger(__name__)
 
@@ -17,8 +19,8 @@ SPAWN = multiprocessing.get_context("spawn")
 
 def prepare_process() -> None:
     """Set up logging, and die with the parent, however it dies."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("foldwise").setLevel(logging.INFO)
+    settings = read_settings()
+    set_up_logging(settings.log_level, settings.log_format)
     if parent := multiprocessing.parent_process():
         in_background(lambda: _exit_after(parent))
 

@@ -1,0 +1,70 @@
+"""Aliases, by which a caller follows a model across retraining."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.openapi.models import Example
+from pydantic import BaseModel, ValidationError
+from typing_extensions import TypedDict
+
+from foldwise.api.openapi import EXAMPLE_MODEL
+from foldwise.api.problems import describe_mistakes
+from foldwise.api.service import Services
+from foldwise.api.uploads import read_json_body
+from foldwise.errors import InvalidInput
+
+router = APIRouter(prefix="/aliases", tags=["Models"])
+
+AliasInPath = Annotated[
+    str,
+    Path(
+        description="`name@alias`.",
+        openapi_examples={"live": Example(value=f"{EXAMPLE_MODEL}@live")},
+    ),
+]
+
+
+class Alias(TypedDict):
+    alias: str
+    model: str
+
+
+class Aliases(TypedDict):
+    items: list[Alias]
+    next: None
+
+
+class AliasTarget(BaseModel, extra="forbid"):
+    """The model's id, or anything else that names it just now."""
+
+    model: str
+
+
+_CONTENT = {"schema": AliasTarget.model_json_schema(), "example": {"model": EXAMPLE_MODEL}}
+_BODY = {"requestBody": {"required": True, "content": {"application/json": _CONTENT}}}
+
+
+@router.get("")
+def list_aliases(service: Services) -> Aliases:
+    rows = service.store.models.aliases()
+    items = [Alias(alias=f"{row['name']}@{row['alias']}", model=row["model"]) for row in rows]
+    return Aliases(items=items, next=None)
+
+
+@router.put("/{alias}", openapi_extra=_BODY)
+async def set_alias(request: Request, service: Services, alias: AliasInPath) -> Alias:
+    """Point an alias at a model. Every process follows within a second, and no request fails."""
+    try:
+        target = AliasTarget.model_validate_json(await read_json_body(request, service.settings))
+    except ValidationError as error:
+        detail = f'{describe_mistakes(error.errors())} Send {{"model": "m_..."}}.'
+        raise InvalidInput("invalid_request", detail) from error
+    model = await run_in_threadpool(service.store.models.set_alias, alias, target.model)
+    return Alias(alias=alias, model=model.id)
+
+
+@router.delete("/{alias}", status_code=204)
+def delete_alias(service: Services, alias: AliasInPath) -> None:
+    """Remove an alias. Its model stays."""
+    service.store.models.remove_alias(alias)

@@ -1,0 +1,91 @@
+"""Prometheus metrics. Several processes keep their counts in files, which any can add up."""
+
+import os
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import psutil
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, multiprocess
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.metrics import disable_created_metrics
+
+from foldwise.api.service import Service, Services
+from foldwise.errors import Unavailable
+from foldwise.serving.results import Results
+
+router = APIRouter(tags=["Operations"])
+
+disable_created_metrics()  # Several processes cannot have them, and one should answer the same.
+_OWN = CollectorRegistry()
+_SECONDS = Histogram(
+    "foldwise_request_duration_seconds",
+    "From a request's headers to the end of its answer.",
+    ["method", "route", "status"],
+    registry=_OWN,
+    buckets=(0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60),
+)
+_ROWS = Counter("foldwise_predicted_rows", "Rows predicted.", ["model"], registry=_OWN)
+_WARNINGS = Counter(
+    "foldwise_prediction_warnings",
+    "Warnings given with predictions.",
+    ["model", "code"],
+    registry=_OWN,
+)
+CACHED_BYTES = Gauge(
+    "foldwise_model_cache_bytes",
+    "Estimated size of the models held ready, over all processes.",
+    registry=_OWN,
+    multiprocess_mode="livesum",
+)
+
+# Looking a series up takes several times as long as counting in it.
+request_seconds = cache(_SECONDS.labels)
+_predicted_rows = cache(_ROWS.labels)
+
+
+def count_predictions(name: str | None, results: Results) -> None:
+    """Count by the model's name: by id, every retraining would add series for good."""
+    _predicted_rows(name or "").inc(results.rows)
+    for warning in results.warnings:
+        _WARNINGS.labels(name or "", warning["code"]).inc()
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(service: Services) -> Response:
+    """Requests and predictions of all this server's processes, and the jobs and workers."""
+    return Response(generate_latest(_Scrape(service)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Scrape:
+    def __init__(self, service: Service) -> None:
+        self._store = service.store
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _counted()
+        up = GaugeMetricFamily("foldwise_catalog_up", "Whether the database answers.")
+        try:
+            workers, jobs = self._store.workers.alive(), self._store.jobs.counts()
+        except Unavailable:
+            up.add_metric([], 0)
+        else:
+            up.add_metric([], 1)
+            yield GaugeMetricFamily("foldwise_workers", "Workers that are alive.", len(workers))
+            by_status = GaugeMetricFamily("foldwise_jobs", "Stored jobs.", labels=["status"])
+            for status, count in jobs.items():
+                by_status.add_metric([status], count)
+            yield by_status
+        yield up
+
+
+def _counted() -> Iterator[Metric]:
+    if not (folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR")):
+        yield from _OWN.collect()
+        return
+    for path in Path(folder).glob("gauge_livesum_*.db"):
+        if not psutil.pid_exists(process := int(path.stem.rpartition("_")[2])):
+            multiprocess.mark_process_dead(process, folder)  # type: ignore[no-untyped-call]
+    yield from multiprocess.MultiProcessCollector(None, folder).collect()  # type: ignore[no-untyped-call]
