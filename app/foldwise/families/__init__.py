@@ -4,10 +4,14 @@ from foldwise.families.base import Family
 from foldwise.families.elastic_net import ElasticNet, Lasso
 from foldwise.families.linear import Linear
 from foldwise.families.ridge import Ridge
+from foldwise.families.svm import SVM
+from foldwise.families.svr import SVR
 
 FAMILIES: dict[str, Family] = {
     "linear": Linear(),
     "ridge": Ridge(),
     "lasso": Lasso(),
     "elastic_net": ElasticNet(),
+    "svm": SVM(),
+    "svr": SVR(),
 }

@@ -1,0 +1,139 @@
+"""Blocks of a kernel matrix: inner products by BLAS, then one pass over them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from foldwise.solvers.arrays import Indices, Matrix, Vector, compiled
+from foldwise.solvers.team import Team
+
+# With fewer rows, BLAS spends its time on packing the other side of the product.
+_FEWEST_BLOCK_ROWS = 192
+_BLOCK_CELLS = 250_000
+# e^-50 is nothing beside 1, and keeps float32 clear of denormal numbers, which are slow.
+_LOWEST_EXPONENT = -50.0
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Rows of terms, with their squared lengths."""
+
+    terms: Matrix
+    norms: Vector
+
+    @classmethod
+    def of(cls, terms: Matrix) -> Self:
+        return cls(terms, np.vecdot(terms, terms))
+
+    def __len__(self) -> int:
+        return len(self.norms)
+
+    def __getitem__(self, rows: Indices | slice) -> "Points":
+        return Points(self.terms[rows], self.norms[rows])
+
+    def products(self, others: "Points", out: Matrix) -> None:
+        np.matmul(self.terms, others.terms.T, out=out)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredPoints(Points):
+    """Points whose products were taken once, to serve many kernels: `terms` holds those."""
+
+    places: Indices
+
+    @classmethod
+    def store(cls, points: Points, team: Team) -> Self:
+        products = np.empty((len(points), len(points)), points.norms.dtype)
+
+        def fill(span: slice) -> None:
+            points[span].products(points[: span.stop], products[span, : span.stop])
+            products[: span.start, span] = products[span, : span.start].T
+
+        team.map(fill, blocks(len(points), len(points)))
+        return cls(products, points.norms, np.arange(len(points), dtype=np.uint32))
+
+    def __getitem__(self, rows: Indices | slice) -> "StoredPoints":
+        return StoredPoints(self.terms, self.norms[rows], self.places[rows])
+
+    def products(self, others: Points, out: Matrix) -> None:
+        assert isinstance(others, StoredPoints)
+        _gather(self.terms, self.places, others.places, out)
+
+
+class Kernel(NamedTuple):
+    """exp(-gamma |x - z|²), (gamma x·z + coef0)^degree, or x·z: the last with the defaults."""
+
+    name: str
+    gamma: float = 1.0
+    degree: int = 1
+    coef0: float = 0.0
+
+    def between(self, rows: Points, columns: Points, out: Matrix | None = None) -> Matrix:
+        if out is None:
+            out = np.empty((len(rows), len(columns)), rows.norms.dtype)
+        rows.products(columns, out)
+        return self.of_products(out, rows.norms, columns.norms)
+
+    def matrix(
+        self, rows: Points, columns: Points, team: Team, out: Matrix | None = None
+    ) -> Matrix:
+        """As `between`, in blocks that stay in cache, on the team's threads."""
+        whole = np.empty((len(rows), len(columns)), rows.norms.dtype) if out is None else out
+        team.map(lambda span: self.between(rows[span], columns, whole[span]), blocks(*whole.shape))
+        return whole
+
+    def of_products(self, products: Matrix, row_norms: Vector, column_norms: Vector) -> Matrix:
+        """Turn inner products into the kernel's values, in place."""
+        if self.name == "rbf":
+            _exponents(products, row_norms, column_norms, self.gamma)
+            np.exp(products, out=products)
+        elif self.name == "poly":
+            _powers(products, self.gamma, self.coef0, self.degree)
+        return products
+
+    def diagonal(self, norms: Vector) -> Vector:
+        """Return each point's kernel with itself; infinity where that overflows."""
+        if self.name == "rbf":
+            return np.ones_like(norms)
+        with np.errstate(over="ignore"):
+            return (self.gamma * norms.astype(np.float64) + self.coef0) ** self.degree
+
+
+def blocks(rows: int, columns: int) -> list[slice]:
+    """Cut a matrix's rows by its shape alone, so that rounding never depends on the threads."""
+    count = -(-rows // max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // max(columns, 1)))
+    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+
+
+@compiled
+def _gather(products: Matrix, rows: Indices, columns: Indices, out: Matrix) -> None:
+    for i in range(len(rows)):
+        source, target = products[rows[i]], out[i]
+        for j in range(len(columns)):
+            target[j] = source[columns[j]]
+
+
+@compiled
+def _exponents(products: Matrix, row_norms: Vector, column_norms: Vector, gamma: float) -> None:
+    real = products.dtype.type
+    gamma, lowest, zero = real(gamma), real(_LOWEST_EXPONENT), real(0)
+    for i in range(len(products)):
+        row, norm = products[i], row_norms[i]
+        for j in range(len(row)):
+            exponent = gamma * (row[j] + row[j] - norm - column_norms[j])
+            exponent = exponent if exponent > lowest else lowest
+            row[j] = exponent if exponent < zero else zero
+
+
+@compiled
+def _powers(products: Matrix, gamma: float, coef0: float, degree: int) -> None:
+    gamma, coef0 = products.dtype.type(gamma), products.dtype.type(coef0)
+    bases = np.empty(products.shape[1], products.dtype)
+    for i in range(len(products)):
+        row = products[i]
+        for j in range(len(row)):
+            row[j] = bases[j] = gamma * row[j] + coef0
+        for _ in range(degree - 1):
+            for j in range(len(row)):
+                row[j] *= bases[j]
