@@ -98,7 +98,7 @@ class LeastSquaresSweep(Sweep):
                 if part in own:  # noqa: B023
                     outputs[repeat, rows] = _outputs(own[part], block).T  # noqa: B023
 
-            list(problem.scan(repeat, predict))
+            list(problem.scan(repeat, predict, self.layout(candidate).size))
         return outputs
 
     def refit(self, candidate: Params) -> Fit:
@@ -212,7 +212,8 @@ def _cost(layout: Layout, candidates: float, size: Size) -> Cost:
     reading = size.rows * terms * (rank / _PRODUCTS_A_SECOND + 1 / _CELLS_A_SECOND)
     solving = terms * rank * (5 * rank + 10 * candidates) / _PRODUCTS_A_SECOND + _SECONDS_A_FOLD
     held = fits * candidates * terms + 8 * threads * terms * rank + shared * fits * terms**2
-    seconds = reading * (1 if shared else fits) + solving * fits
+    adding = shared * fits * (terms + 2) ** 2 / _CELLS_A_SECOND
+    seconds = reading * (1 if shared else fits) + (adding + solving) * fits
     return Cost(seconds, 8 * (held + 12 * size.rows), layout.size)
 
 

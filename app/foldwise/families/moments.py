@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from foldwise.families.problem import Problem
 from foldwise.features.design import BLOCK_CELLS, Block, spans
@@ -19,7 +19,7 @@ from foldwise.features.layout import Layout
 from foldwise.features.summary import merge, summarise
 from foldwise.features.term_map import term_map
 from foldwise.solvers import ridge
-from foldwise.solvers.arrays import Indices, Matrix, Tensor, Vector
+from foldwise.solvers.arrays import Indices, Matrix, Tensor, Vector, compiled
 
 # Past this, centring the shared sums has cancelled too many digits, and the fold reads its rows.
 _MOST_CANCELLATION = 1e4
@@ -90,11 +90,13 @@ class Centred:
     def training_mse(self, coefficients: Matrix) -> Vector:
         weights = coefficients[:, 1:]
         if not self.wide:
-            mse = _quadratic(self.gram, weights, self.weight, self.cancellation)
+            mse = _quadratic(self.gram, _residual_weights(weights), self.weight, self.cancellation)
             if mse is not None:
                 return mse
         panels = [self.whole] if self.wide else self.panels()
-        squares = sum(np.square(panel[-1] - weights @ panel[:-1]).sum(axis=1) for panel in panels)
+        live = np.flatnonzero(weights.any(axis=0))
+        residuals = (panel[-1] - weights[:, live] @ panel[live] for panel in panels)
+        squares = sum(np.square(own).sum(axis=1) for own in residuals)
         return np.asarray(squares / self.weight)
 
     def validation_mse(self, coefficients: Matrix) -> Vector | None:
@@ -119,7 +121,9 @@ class SharedMoments:
         self.problem = problem
         self.encoder, self.target_shift = _rough_encoder(problem, layout)
         self.parts: Tensor = np.zeros((problem.folds.size, layout.size + 2, layout.size + 2))
-        for part, products in problem.scan(repeat, self._cross_products, layout.size):
+        # A block shorter than it is wide would cost more to add in than to multiply.
+        blocks = problem.scan(repeat, self._cross_products, layout.size, 2 * layout.size)
+        for part, products in blocks:
             self.parts[part] += products
 
     def centred(self, layout: Layout, fold: int | None) -> Centred:
@@ -168,29 +172,48 @@ class _Shared(Centred):
     def validation_mse(self, coefficients: Matrix) -> Vector | None:
         assert self._fold is not None
         sums = self._shared.parts[self.problem.folds.locate(self._fold)[1]]
-        shared = (self._map.T @ coefficients.T).T
-        shared[:, 0] -= self._shared.target_shift
-        return _quadratic(sums, shared, sums[0, 0])
+        shared = self._map.T @ _residual_weights(coefficients).T
+        shared[0] += self._shared.target_shift
+        return _quadratic(sums, shared.T, sums[0, 0])
 
     def _map_moments(self, sums: Matrix) -> None:
         self._map = term_map(self.encoder, self._shared.encoder)
-        means = sums[0] / self.weight
-        # Centring empties the row and column of the constant, so the offsets drop out.
-        centred = sums - np.outer(sums[0], means)
-        centred[0] = centred[:, 0] = 0
-        self.gram = _apply(self._map, _apply(self._map, centred).T)
-        self.means = _apply(self._map, means)
+        self.gram, self.means, sizes = _mapped(
+            sums, self._map.indptr, self._map.indices, self._map.data
+        )
         self.means[-1] += self._shared.target_shift
-        sizes = np.sqrt(sums.diagonal())
-        sizes[0] = 0
-        sizes = _apply(abs(self._map), sizes) ** 2
         left = np.maximum(self.gram.diagonal(), np.finfo(np.float64).eps * sizes)
         self.cancellation = float((sizes[sizes > 0] / left[sizes > 0]).max(initial=1))
 
 
-def _apply(mapping: sparse.csr_array, values: Matrix) -> Matrix:
-    """Map rows of [1, shared terms, y] to rows of [terms, y]."""
-    return np.concatenate([(mapping @ values[:-1])[1:], values[-1:]])
+@compiled
+def _mapped(
+    sums: Matrix, starts: Indices, sources: Indices, factors: Vector
+) -> tuple[Matrix, Vector, Vector]:
+    """Map sums of [1, shared terms, y] to the centred sums of [terms, y], through a sparse matrix.
+
+    Also return their means, and how large each sum of squares was before anything cancelled.
+    """
+    size, weight = len(sums) - 1, sums[0, 0]
+    gram, means, sizes = np.empty((size, size)), np.zeros(size), np.zeros(size)
+    row = np.empty(size + 1)
+    for i in range(size):
+        row.fill(0.0)
+        for entry in range(starts[i + 1], starts[i + 2]):
+            source, factor = sources[entry], factors[entry]
+            mean = sums[0, source] / weight
+            means[i] += factor * mean
+            if source:  # Centring empties the constant's row and column, so the offsets drop out.
+                sizes[i] += abs(factor) * np.sqrt(sums[source, source])
+                for j in range(1, size + 1):
+                    row[j] += factor * (sums[source, j] - mean * sums[0, j])
+        sizes[i] **= 2
+        for j in range(size):
+            total = 0.0
+            for entry in range(starts[j + 1], starts[j + 2]):
+                total += factors[entry] * row[sources[entry]]
+            gram[i, j] = total
+    return gram, means, sizes
 
 
 def _rough_encoder(problem: Problem, layout: Layout) -> tuple[Encoder, float]:
@@ -221,11 +244,15 @@ def _weighted(panel: Matrix, weights: Vector) -> Matrix:
     return panel
 
 
+def _residual_weights(coefficients: Matrix) -> Matrix:
+    """Return the weights on [x, y] that give y - x · coefficients."""
+    return np.column_stack([-coefficients, np.ones(len(coefficients))])
+
+
 def _quadratic(
-    sums: Matrix, coefficients: Matrix, weight: float, cancellation: float = 1
+    sums: Matrix, vectors: Matrix, weight: float, cancellation: float = 1
 ) -> Vector | None:
-    """Return the mean of (y - x · coefficients)^2 from the sums of [x, y] against itself."""
-    vectors = np.column_stack([-coefficients, np.ones(len(coefficients))])
+    """Return the mean of (z · vector)^2 from the sums of z against itself."""
     squares = np.einsum("ij,ij->i", vectors @ sums, vectors)
     sizes = cancellation * (np.square(vectors) @ sums.diagonal())
     return squares / weight if (squares >= _SMALLEST_SQUARES * sizes).all() else None

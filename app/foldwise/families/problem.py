@@ -4,13 +4,14 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from foldwise.families.context import Context, Result
 from foldwise.families.folds import Folds
-from foldwise.features.design import Block, Design
+from foldwise.features.design import Block, Design, cut
 from foldwise.features.encoder import Encoder
 from foldwise.features.layout import Layout, Scale
 from foldwise.features.summary import Summary, merge, summarise
@@ -18,9 +19,10 @@ from foldwise.solvers.arrays import Indices, Matrix, Tensor, Vector
 
 Label: TypeAlias = str | bool | int | float
 
-# 2 MB of doubles a block, but rows enough that a cross-product outweighs storing its result.
-_SCAN_CELLS = 250_000
-_FEWEST_SCAN_ROWS = 2000
+# Blocks of 1 MB are read ten at a time: shuffled folds' rows then share their trip from memory.
+_BLOCK_CELLS = 125_000
+_BLOCKS_TOGETHER = 10
+_FEWEST_ROWS = 100
 
 
 class Scorer(Protocol):
@@ -99,29 +101,43 @@ class Problem:
         repeat = 0 if fold is None else self.folds.locate(fold)[0]
         with self._lock:
             if repeat not in self._summaries:
-                list(self.scan(repeat, lambda part, rows, block: None))
+                list(self.scan(repeat, lambda part, rows, block: None, width=0))
         parts = self._summaries[repeat]
         return merge(parts if fold is None else parts[self.folds.training_parts(fold)])
 
     def scan(
-        self, repeat: int, visit: Callable[[int, Indices, Block], Result], width: int | None = None
+        self,
+        repeat: int,
+        visit: Callable[[int, Indices, Block], Result],
+        width: int,
+        fewest_rows: int = _FEWEST_ROWS,
     ) -> Iterator[tuple[int, Result]]:
         """Visit each part's rows in blocks, on the job's threads, and yield (part, result).
 
-        The first scan also summarises the numbers, while it has them in cache.
+        `width` is how many values a visit makes of a row. The first scan also summarises the
+        numbers, while it has them in cache.
         """
         numbers = len(self.design.schema.numbers)
         parts = 0 if repeat in self._summaries else self.folds.size
         summaries: list[list[Any]] = [[] for _ in range(parts)]
 
-        def work(item: tuple[int, Indices]) -> tuple[int, Matrix | None, Result]:
-            part, rows = item
-            block = self.design.read(rows)
-            summary = summarise(block.numbers, self.weights[rows]) if summaries else None
-            return part, summary, visit(part, rows, block)
+        def work(blocks: list[tuple[int, Indices]]) -> list[tuple[int, Matrix | None, Result]]:
+            read = self.design.read_together([rows for _, rows in blocks])
+            return [
+                (
+                    part,
+                    summarise(block.numbers, self.weights[rows]) if summaries else None,
+                    visit(part, rows, block),
+                )
+                for (part, rows), block in zip(blocks, read, strict=True)
+            ]
 
-        size = max(_FEWEST_SCAN_ROWS, _SCAN_CELLS // max(width or numbers, 1))
-        for part, summary, result in self.context.stream(work, self.folds.blocks(repeat, size)):
+        width = max(width, numbers, 1)
+        size = max(fewest_rows, _BLOCK_CELLS // width)
+        blocks = self.folds.blocks(repeat, size)
+        together = max(1, _BLOCKS_TOGETHER * _BLOCK_CELLS // (size * width))
+        stretches = [blocks[span] for span in cut(len(blocks), together)]
+        for part, summary, result in chain.from_iterable(self.context.stream(work, stretches)):
             if summaries:
                 summaries[part].append(summary)
             yield part, result

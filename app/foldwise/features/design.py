@@ -1,7 +1,8 @@
 """A table's numbers and category codes, read block by block without copying the table."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numba
@@ -60,11 +61,19 @@ class Design:
         return subset
 
     def read(self, rows: Indices | slice = slice(None)) -> Block:
-        source = self.source_rows[rows]
-        numbers = np.empty((len(self.schema.numbers), len(source)))
-        if numbers.size:
-            _gather(self._addresses, self._starts, source, numbers)
-        return Block(numbers, self._codes.take(source, axis=1))
+        return self.read_together([rows])[0]
+
+    def read_together(self, groups: Sequence[Indices | slice]) -> list[Block]:
+        """Read a block for each group. Where their rows interleave, memory is fetched once."""
+        sources = [self.source_rows[rows] for rows in groups]
+        width, bounds = len(self.schema.numbers), np.cumsum([0, *map(len, sources)])
+        cells = np.empty(width * bounds[-1])
+        if cells.size:
+            _gather(self._addresses, self._starts, np.concatenate(sources), bounds, cells)
+        return [
+            Block(cells[start:end].reshape(width, len(rows)), self._codes.take(rows, axis=1))
+            for rows, (start, end) in zip(sources, pairwise(width * bounds), strict=True)
+        ]
 
 
 def spans(rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
@@ -106,26 +115,31 @@ def _pointer(_context: Any, address: Any) -> Any:
 
 
 @compiled
-def _gather(addresses: Indices, starts: Indices, rows: Indices, out: Matrix) -> None:
+def _gather(
+    addresses: Indices, starts: Indices, rows: Indices, bounds: Indices, out: Vector
+) -> None:
     """Copy from all the columns at once: a Python call for each costs more than the copy."""
     # Unsigned places spare the inner loop the test for a negative index.
     places = np.empty(len(rows), np.uint32)
-    runs = np.empty((len(rows) + 1, 2), np.int64)  # first row and batch of each run
-    count, batch = 0, -1
-    for i in range(len(rows)):
-        if batch < 0 or not starts[batch] <= rows[i] < starts[batch + 1]:
-            batch = 0
-            while rows[i] >= starts[batch + 1]:
-                batch += 1
-            runs[count, 0], runs[count, 1] = i, batch
-            count += 1
-        places[i] = rows[i] - starts[batch]
+    runs = np.empty((len(rows) + 1, 3), np.int64)  # the first row, batch and group of each run
+    count, width = 0, addresses.shape[1]
+    for group in range(len(bounds) - 1):
+        batch = -1
+        for i in range(bounds[group], bounds[group + 1]):
+            if batch < 0 or not starts[batch] <= rows[i] < starts[batch + 1]:
+                batch = 0
+                while rows[i] >= starts[batch + 1]:
+                    batch += 1
+                runs[count, 0], runs[count, 1], runs[count, 2] = i, batch, group
+                count += 1
+            places[i] = rows[i] - starts[batch]
     runs[count, 0] = len(rows)
-    for column in range(addresses.shape[1]):
+    for column in range(width):
         for run in range(count):
-            first, last, batch = runs[run, 0], runs[run + 1, 0], runs[run, 1]
+            first, last, batch, group = runs[run, 0], runs[run + 1, 0], runs[run, 1], runs[run, 2]
+            at = (width - 1) * bounds[group] + column * (bounds[group + 1] - bounds[group]) + first
             length = starts[batch + 1] - starts[batch]
-            _copy(addresses[batch, column], length, places[first:last], out[column, first:last])
+            _copy(addresses[batch, column], length, places[first:last], out[at:])
 
 
 @compiled

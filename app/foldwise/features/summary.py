@@ -54,32 +54,33 @@ def summarise(columns: Matrix, weights: Vector) -> Matrix:
     out = np.zeros((6, len(columns)))
     out[0] = weights.sum()
     for j in range(len(columns)):
-        values = columns[j]
-        present = total = squares = 0.0
-        for i in range(len(values)):
-            known = values[i] == values[i]
-            present += weights[i] if known else 0.0
-            total += weights[i] * (values[i] if known else 0.0)
-        if present == 0:
-            continue
-        low, high = _range(values)
-        mean = min(max(total / present, low), high)
-        for i in range(len(values)):
-            squares += weights[i] * (values[i] - mean if values[i] == values[i] else 0.0) ** 2
-        out[1, j], out[2, j], out[3, j], out[4, j], out[5, j] = present, mean, squares, low, high
+        values, first = columns[j], 0
+        while first < len(values) and np.isnan(values[first]):
+            first += 1
+        if first < len(values):
+            _summarise_column(values, weights, values[first], out[1:, j])
     return out
 
 
 @compiled
-def _range(values: Vector) -> tuple[float, float]:
-    """Skip NaN. Doubles are compared as integers, because only that loop vectorises."""
+def _summarise_column(values: Vector, weights: Vector, origin: float, out: Vector) -> None:
+    """Measure from one of the values, so that the one pass cancels few digits.
+
+    Doubles are compared as integers, because only that loop vectorises.
+    """
     bits = values.view(np.int64)
+    present = total = squares = 0.0
     low, high = _MAGNITUDE, -_MAGNITUDE
-    for i in range(len(bits)):
+    for i in range(len(values)):
         key, known = _flip(bits[i]), (bits[i] & _MAGNITUDE) <= _INFINITY
+        weight, offset = weights[i], values[i] - origin if known else 0.0
+        present += weight if known else 0.0
+        total += weight * offset
+        squares += weight * offset * offset
         low = min(low, key if known else _MAGNITUDE)
         high = max(high, key if known else -_MAGNITUDE)
-    return np.int64(_flip(low)).view(np.float64), np.int64(_flip(high)).view(np.float64)
+    out[0], out[1], out[2] = present, origin + total / present, max(squares - total**2 / present, 0)
+    out[3], out[4] = np.int64(_flip(low)).view(np.float64), np.int64(_flip(high)).view(np.float64)
 
 
 @compiled

@@ -22,7 +22,7 @@ def maps_linearly(layout: Layout) -> bool:
 
 
 def term_map(encoder: Encoder, shared: Encoder) -> sparse.csr_array:
-    """Return A such that [1, the encoder's terms] = A @ [1, the shared terms].
+    """Return A such that [1, the encoder's terms, y] = A @ [1, the shared terms, y].
 
     `shared` has the same terms, and no second scaling.
     """
@@ -35,7 +35,8 @@ def term_map(encoder: Encoder, shared: Encoder) -> sparse.csr_array:
 def in_data_units(encoder: Encoder, coefficients: Matrix) -> Matrix:
     """Restate each column of shape (1 + terms, m), intercept first, for unscaled terms."""
     slopes, offsets = 1 / encoder.divisor, -encoder.centre / encoder.divisor
-    return np.asarray(_assemble(encoder, slopes, offsets, np.zeros_like(slopes)).T @ coefficients)
+    mapping = _assemble(encoder, slopes, offsets, np.zeros_like(slopes))
+    return np.asarray(mapping[:-1, :-1].T @ coefficients)
 
 
 def _assemble(
@@ -44,7 +45,7 @@ def _assemble(
     layout = encoder.layout
     numbers = 1 + np.arange(len(slopes))
     scaled = 1 + np.arange(layout.scaled)
-    unscaled = np.append(0, np.arange(1 + layout.scaled, 1 + layout.size))
+    unscaled = np.append(0, np.arange(1 + layout.scaled, 2 + layout.size))
     entries = [
         (numbers, numbers, slopes),
         (numbers, 0 * numbers, offsets),
@@ -54,7 +55,7 @@ def _assemble(
         (unscaled, unscaled, np.ones(len(unscaled))),
     ]
     rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
-    divisors = np.ones(1 + layout.size)
+    divisors = np.ones(2 + layout.size)
     divisors[scaled] = encoder.term_divisor
     return sparse.csr_array((values / divisors[rows], (rows, columns)), shape=(len(divisors),) * 2)
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from foldwise.solvers.arrays import Indices, Matrix, Vector, compiled
 
-# Keeps the factor defined when members depend on each other. A Newton step is then very long
-# in the dependent direction, and ends at the first weight that it brings to zero.
-_JITTER = 1e-13
+# Added to every diagonal entry, it outweighs rounding, so that the factor stays defined when members
+# depend on each other. A Newton step is then very long in the dependent direction, and ends at the
+# first weight that it brings to zero.
+_JITTER = 1e-10
 
 
 @compiled
@@ -22,7 +23,7 @@ def append(
         row[i] = gram[term, members[i]]
     _forward(factor, count, row)
     diagonal = gram[term, term] + ridge
-    row[count] = np.sqrt(max(diagonal - _dot(row, row, count), _JITTER * diagonal))
+    row[count] = np.sqrt(max(diagonal - _dot(row, row, count), 0.0) + _JITTER * diagonal)
     members[count] = term
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from foldwise.solvers import cholesky
 from foldwise.solvers.arrays import Indices, Mask, Matrix, Vector, compiled
 
-# The fitted values' distance from the optimum, as a share of the residuals' size.
-TOLERANCE = 1e-5
+# The fitted values' distance from the optimum, as a share of the residuals' size. The estimate
+# errs high, and an error moves by less than the distance: scores keep about five digits.
+TOLERANCE = 2e-4
 # Residual variance is taken as at least this share of the target's, above the Gram's rounding.
 _SMALLEST_RESIDUAL = 1e-12
 # Newton steps make a few passes enough; this many means that rounding has the last word.

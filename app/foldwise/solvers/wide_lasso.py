@@ -10,9 +10,9 @@ from foldwise.solvers.arrays import Indices, Matrix, Vector
 from foldwise.solvers.lasso import TOLERANCE, Path, elastic_net_path
 
 # Checking this many penalties costs little more than one: reading the terms dominates.
-_STRETCH = 10
+_STRETCH = 15
 # Terms next in line to come alive that join the working set, beyond half the live ones.
-_SPARE = 100
+_SPARE = 200
 
 
 def wide_elastic_net_path(
@@ -34,7 +34,7 @@ def wide_elastic_net_path(
             weights[working],
             tolerance,
         )
-        outside = np.abs(columns @ (target - found.weights @ chosen).T).T
+        outside = np.abs((target - found.weights @ chosen) @ columns.T)
         pulls = outside[-1].copy()
         outside[:, working] = 0
         valid = int(np.cumprod(outside.max(axis=1) <= l1[stretch] * (1 + tolerance)).sum())

@@ -87,7 +87,8 @@ class Classified(NamedTuple):
         if name == "log_loss":
             return self._log_loss(outputs)
         if name in ("roc_auc", "average_precision"):
-            return np.array([self._ranking(one, logits)[name != "roc_auc"] for one in outputs])
+            which = int(name != "roc_auc")
+            return np.array([self._ranking(one, logits)[which] for one in outputs])
         scores = self._from_confusion(name, self.confusion(outputs))
         return np.where(np.isnan(outputs).any(axis=(1, 2)), np.nan, scores)
 
