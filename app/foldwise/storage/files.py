@@ -2,7 +2,7 @@
 
 datasets/ds_….arrow    the table, as uncompressed Arrow IPC
 models/m_….joblib      the model, as plain values and arrays
-models/m_….zip         its description, report, folds and held-out predictions
+models/m_….zip         its description, report, plots, folds and held-out predictions
 pieces/job_….3.joblib  one finished piece of a large search
 """
 
@@ -63,6 +63,7 @@ def save_model(blobs: Blobs, model: str, trained: "Trained") -> Draft:
     with blobs.writing(report_key) as path, zipfile.ZipFile(path, "w") as archive:
         archive.writestr("description.json", _json(trained.description))
         archive.writestr("report.json", _json(trained.report))
+        archive.writestr("plots.json", _json(trained.plots))
         archive.writestr("folds.arrow", _arrow(trained.folds))
         archive.writestr("cv_predictions.arrow", _arrow(trained.cv_predictions))
     with blobs.writing(model_key) as path:
@@ -79,7 +80,9 @@ def load_model(blobs: Blobs, model: str, expected: str) -> Plain:
         return dict(joblib.load(path))
 
 
-def read_document(blobs: Blobs, model: str, name: Literal["description", "report"]) -> Plain:
+def read_document(
+    blobs: Blobs, model: str, name: Literal["description", "report", "plots"]
+) -> Plain:
     return dict(orjson.loads(_member(blobs, model, f"{name}.json")))
 
 

@@ -141,6 +141,55 @@ class Diagnosis(TypedDict):
     probes: list[ProbeReport]
 
 
+class LearningPoint(TypedDict):
+    rows: int
+    train: float | None
+    validation: float | None
+    std_error: float | None
+
+
+class LearningCurve(TypedDict):
+    """The selected candidate, trained on more and more of each fold's training rows."""
+
+    metric: str
+    points: list[LearningPoint]
+    note: str
+
+
+class BiasVariancePoint(TypedDict):
+    params: Hyperparameters
+    error: float | None
+    variance: float | None
+    bias_squared_plus_noise: float | None
+
+
+class BiasVariance(TypedDict):
+    """The points run from simple to flexible along `parameter`, if the search varied any."""
+
+    metric: str
+    parameter: str | None
+    resamples: int
+    points: list[BiasVariancePoint]
+    note: str
+
+
+class NestedFold(TypedDict):
+    fold: int
+    type: str
+    params: Hyperparameters
+    score: float | None
+
+
+class NestedCV(TypedDict):
+    """What the search selects without each fold, and that candidate's score on the fold."""
+
+    metric: str
+    mean: float | None
+    std_error: float | None
+    folds: list[NestedFold]
+    note: str
+
+
 class Report(TypedDict):
     task: Task
     metric: str
@@ -160,6 +209,9 @@ class Report(TypedDict):
     coefficient_path: NotRequired[CoefficientPath]
     stability: NotRequired[list[Stability]]
     diagnosis: Diagnosis
+    learning_curve: NotRequired[LearningCurve]
+    bias_variance: NotRequired[BiasVariance]
+    nested_cv: NotRequired[NestedCV]
     warnings: list[Notice]
 
 

@@ -9,6 +9,7 @@ from foldwise.families import FAMILIES
 from foldwise.families.base import Cost, count_candidates
 from foldwise.families.context import Budget, Context
 from foldwise.families.options import Options
+from foldwise.tuning.diagnostics import effort
 from foldwise.tuning.pieces import list_pieces
 from foldwise.tuning.preparation import Prepared, prepare
 from foldwise.tuning.spec import JobSpec
@@ -23,6 +24,7 @@ class Plan(NamedTuple):
     spec: JobSpec  # with its defaults resolved
     seconds: float  # a rough estimate, on one core
     pieces: int  # how many parts of the search other workers may take; 0 if it is one step
+    memory: float  # a rough estimate of the peak, in bytes
 
 
 def check(spec: JobSpec, table: pa.Table, test_table: pa.Table | None, budget: Budget) -> Plan:
@@ -32,9 +34,9 @@ def check(spec: JobSpec, table: pa.Table, test_table: pa.Table | None, budget: B
     costs = [FAMILIES[model.type].cost(model, prepared.size) for model in spec.models]
     for model, cost in zip(spec.models, costs, strict=True):
         _check_memory(model, cost, prepared)
-    seconds = sum(cost.seconds for cost in costs)
+    seconds = sum(cost.seconds for cost in costs) * effort(spec)
     _check_time(seconds / budget.threads, prepared)
-    return Plan(spec, seconds, len(list_pieces(prepared)))
+    return Plan(spec, seconds, len(list_pieces(prepared)), max(cost.memory for cost in costs))
 
 
 def _check_candidates(spec: JobSpec, budget: Budget) -> None:

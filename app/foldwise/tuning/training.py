@@ -11,6 +11,8 @@ from foldwise.families.context import Budget, Context
 from foldwise.tables import read_table
 from foldwise.tuning.answers import Description, Report
 from foldwise.tuning.diagnosis.findings import add_findings
+from foldwise.tuning.diagnosis.plots import Plots, collect_plots
+from foldwise.tuning.diagnostics import add_diagnostics
 from foldwise.tuning.outcome import tune
 from foldwise.tuning.pieces import compute_piece, list_pieces
 from foldwise.tuning.preparation import prepare
@@ -30,6 +32,7 @@ class Trained(NamedTuple):
     report: Report
     folds: pa.Table
     cv_predictions: pa.Table
+    plots: Plots
 
 
 def train(
@@ -43,12 +46,14 @@ def train(
     context = Context(budget, spec.timeout_seconds, progress)
     outcome = tune(prepare(spec, table, test_table, context), pieces)
     scores = score_folds(outcome)
+    report = add_findings(build_report(outcome, scores), outcome, table)
     return Trained(
         outcome.model.to_plain(),
         describe(outcome),
-        add_findings(build_report(outcome, scores), outcome, table),
+        add_diagnostics(report, outcome, table),
         fold_table(outcome, scores),
         prediction_table(outcome),
+        collect_plots(outcome, table),
     )
 
 

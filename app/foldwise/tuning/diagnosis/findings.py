@@ -3,6 +3,10 @@
 import pyarrow as pa
 
 from foldwise.tuning.answers import Report
+from foldwise.tuning.diagnosis.edges import grid_edges
+from foldwise.tuning.diagnosis.folding import unsuited_folds
+from foldwise.tuning.diagnosis.imbalance import neglected_class
+from foldwise.tuning.diagnosis.leakage import leakage
 from foldwise.tuning.diagnosis.sample import Sample
 from foldwise.tuning.diagnosis.verdict import judge_fit
 from foldwise.tuning.diagnosis.wording import UNJUDGED, explain
@@ -10,8 +14,15 @@ from foldwise.tuning.outcome import Outcome
 
 
 def add_findings(report: Report, outcome: Outcome, table: pa.Table) -> Report:
-    if outcome.held_out is None:
-        return {**report, "diagnosis": UNJUDGED}
-    sample = Sample.draw(outcome.prepared.problem)
-    diagnosis = explain(judge_fit(outcome, sample, table), outcome, sample, report)
-    return {**report, "diagnosis": diagnosis}
+    prepared = outcome.prepared
+    sample = Sample.draw(prepared.problem)
+    warnings = leakage(prepared, sample) + unsuited_folds(prepared, sample, table)
+    diagnosis = UNJUDGED
+    if outcome.held_out is not None:
+        finding = judge_fit(outcome, sample, table)
+        neglect = neglected_class(prepared.spec, report)
+        warnings += [neglect.notice()] if neglect else []
+        # With nothing to learn, the strongest penalty always wins.
+        warnings += grid_edges(outcome, report) if finding.verdict != "no_signal" else []
+        diagnosis = explain(finding, outcome, sample, report, warnings, neglect)
+    return {**report, "diagnosis": diagnosis, "warnings": warnings + report["warnings"]}

@@ -37,7 +37,7 @@ def ridge(terms: Matrix, targets: Matrix, weights: Vector) -> Fitted:
     """Fit straight lines, with the penalty that generalised cross-validation prefers."""
     means, centred, pull = _centre(targets, weights)
     rows = np.count_nonzero(weights)
-    basis = terms[_strongest(_strength(terms, pull), _RIDGE_TERMS)]
+    basis = terms[strongest(_strength(terms, pull), _RIDGE_TERMS)]
     basis -= (basis @ weights / weights.sum())[:, None]
     weighted = basis * np.sqrt(weights)
     values, vectors = np.linalg.eigh((weighted @ weighted.T).astype(np.float64))
@@ -82,12 +82,12 @@ def stepwise(terms: Matrix, targets: Matrix, weights: Vector) -> Fitted:
 def _dictionary(terms: Matrix, pull: Matrix) -> tuple[Matrix, list[tuple[int, ...]]]:
     """Return the terms worth offering to a stepwise fit, and the effect that each stands for."""
     straight = _strength(terms, pull)
-    plain, searched = _strongest(straight, _PLAIN_TERMS), _strongest(straight, _MOST_SEARCHED)
+    plain, searched = strongest(straight, _PLAIN_TERMS), strongest(straight, _MOST_SEARCHED)
     tamed = terms[searched]
     np.clip(tamed, -_REACH, _REACH, out=tamed)
     # A standard normal's square has variance 2.
     promise = straight[searched] + _strength(np.square(tamed), pull) / 2
-    bent, paired = _strongest(promise, _BENT_TERMS), _strongest(promise, _PAIRED_TERMS)
+    bent, paired = strongest(promise, _BENT_TERMS), strongest(promise, _PAIRED_TERMS)
     left, right = paired[_best_pairs(tamed[paired], pull)]
     curves = _curves(tamed[bent])
     effects = [
@@ -108,7 +108,7 @@ def _best_pairs(terms: Matrix, pull: Matrix) -> Indices:
     """Return shape (2, pairs): the terms whose products go most with the targets."""
     strength = sum(np.square((terms * own) @ terms.T) for own in pull[:_PAIRED_OUTPUTS])
     pairs = min(_PRODUCTS, len(terms) * (len(terms) - 1) // 2)
-    return np.array(np.divmod(_strongest(np.triu(strength + 1e-9, 1).ravel(), pairs), len(terms)))
+    return np.array(np.divmod(strongest(np.triu(strength + 1e-9, 1).ravel(), pairs), len(terms)))
 
 
 def _centre(targets: Matrix, weights: Vector) -> tuple[Matrix, Matrix, Matrix]:
@@ -122,7 +122,7 @@ def _strength(terms: Matrix, pull: Matrix) -> Vector:
     return np.asarray(np.square(terms @ pull.T).sum(axis=1))
 
 
-def _strongest(strength: Vector, most: int) -> Indices:
+def strongest(strength: Vector, most: int) -> Indices:
     if len(strength) <= most:
         return np.arange(len(strength))
     return np.sort(np.argpartition(-strength, most)[:most])

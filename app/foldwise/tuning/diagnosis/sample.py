@@ -1,6 +1,7 @@
 """A seeded sample of a job's rows, small enough that examining it costs milliseconds."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,28 +12,55 @@ from foldwise.features.design import Block
 from foldwise.features.encoder import Encoder
 from foldwise.features.layout import Layout
 from foldwise.features.summary import Summary, summarise
-from foldwise.solvers.arrays import Indices, Matrix
+from foldwise.solvers.arrays import Indices, Matrix, Vector
 
 # Enough rows to see a gain of a few per cent; a wide table gets fewer, to bound the values read.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2500, 500, 1_000_000
 _MOST_PARTS = 5
+# A number target is cut into this many bands, which can follow any simple shape.
+_BANDS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    problem: Problem
     rows: Indices  # of the problem, ascending
     block: Block
     layout: Layout
     terms: Matrix  # (terms, rows) in float32, each with mean 0 and variance 1 or 0
-    folds: Folds  # the job's first repeat, with its parts merged into a few
 
     @classmethod
     def draw(cls, problem: Problem) -> Self:
         layout = Layout(problem.design.schema)
         count = np.clip(_MOST_CELLS // max(layout.size, 1), _FEWEST_ROWS, _MOST_ROWS)
-        rows = some_rows(problem.design.size, int(count))
+        return cls.of(problem, layout, some_rows(problem.design.size, int(count)))
+
+    @classmethod
+    def of(cls, problem: Problem, layout: Layout, rows: Indices) -> Self:
         block = problem.design.read(rows)
-        return cls(rows, block, layout, _standardised(layout, block), merged(problem.folds, rows))
+        return cls(problem, rows, block, layout, _standardised(layout, block))
+
+    @cached_property
+    def folds(self) -> Folds:
+        return merged(self.problem.folds, self.rows, _MOST_PARTS)
+
+    @cached_property
+    def by_target(self) -> Indices:
+        """The sample's rows by rising target; ties are shuffled, to hide the table's order."""
+        shuffled = np.random.default_rng(0).permutation(len(self.rows))
+        return shuffled[np.argsort(self.problem.target[self.rows[shuffled]])]
+
+    @cached_property
+    def relevance(self) -> Vector:
+        """The share of each term's variance that the class, or the target's band, explains."""
+        count = len(self.rows)
+        bands = np.empty(count, np.int64)
+        bands[self.by_target] = np.arange(count) * _BANDS // count
+        if self.problem.classes:
+            bands = self.problem.labels[self.rows] % _BANDS
+        members = (bands == np.arange(_BANDS)[:, None]).astype(np.float32)
+        members /= np.sqrt(count * np.maximum(members.sum(axis=1, keepdims=True), 1))
+        return np.asarray(np.square(self.terms @ members.T).sum(axis=1))
 
 
 def some_rows(size: int, most: int) -> Indices:
@@ -41,7 +69,7 @@ def some_rows(size: int, most: int) -> Indices:
     return np.sort(np.random.default_rng(0).choice(size, most, replace=False, shuffle=False))
 
 
-def merged(folds: Folds, rows: Indices, most: int = _MOST_PARTS) -> Folds:
+def merged(folds: Folds, rows: Indices, most: int) -> Folds:
     """Return the first repeat's folds on these rows. Whole parts merge, so groups stay whole."""
     present, parts = np.unique(folds.parts[0, rows], return_inverse=True)
     size = min(len(present), most + folds.ordered)

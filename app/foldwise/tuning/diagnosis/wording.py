@@ -1,8 +1,9 @@
 """A finding in words: its reason in the user's own numbers, and the settings to change."""
 
-from foldwise.errors import quoted
+from foldwise.errors import Notice, quoted
 from foldwise.families.options import Params
 from foldwise.tuning.answers import Diagnosis, ProbeReport, Report, number
+from foldwise.tuning.diagnosis.imbalance import Neglect
 from foldwise.tuning.diagnosis.sample import Sample
 from foldwise.tuning.diagnosis.verdict import Contest, Finding
 from foldwise.tuning.outcome import Outcome
@@ -15,18 +16,38 @@ UNJUDGED = Diagnosis(
     probes=[],
 )
 
+_KEEP = "Keep these settings. Better columns are likelier to help than further tuning."
+# Warnings that come before any other advice.
+_FIRST = {
+    "leakage": "Settle the leakage warning first: until then, these scores may mean nothing.",
+    "ordered_rows": "Set cv.shuffle to true, or cv.method to time: the rows' order matters.",
+    "grid_edge": "Widen the grid where the warning says: the best candidate is on its edge.",
+}
+
 _NAMED_EFFECTS = 3
 # An effect is named if it explains this share of what the probe's curves and products do.
 _NOTABLE = 0.1
 
 
-def explain(finding: Finding, outcome: Outcome, sample: Sample, report: Report) -> Diagnosis:
+def explain(
+    finding: Finding,
+    outcome: Outcome,
+    sample: Sample,
+    report: Report,
+    warnings: list[Notice],
+    neglect: Neglect | None,
+) -> Diagnosis:
     effects = _curved_effects(finding.winner, sample) if finding.winner else []
+    reason = f"{_scores(outcome, report)} {_evidence(finding, effects)}"
+    advice = _advice(finding, outcome, effects)
+    if neglect and finding.verdict != "no_signal":
+        reason, advice = f"{reason} {neglect.fact}", [neglect.remedy, *advice]
+    advice = [_FIRST[code] for code in _FIRST if any(w["code"] == code for w in warnings)] + advice
     return Diagnosis(
         verdict=finding.verdict,
         confidence=finding.confidence,
-        reason=f"{_scores(outcome, report)} {_evidence(finding, effects)}",
-        advice=_advice(finding, outcome, effects),
+        reason=reason,
+        advice=advice or [_KEEP],
         probes=[_probe(contest) for contest in finding.contests],
     )
 
@@ -35,7 +56,14 @@ def figure(value: float | None) -> str:
     """Write a score to three digits, or in full where an exponent would be harder to read."""
     if value is None or number(value) is None:
         return "undefined"
-    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e10 else f"{value:.3g}"
+    return f"{value:,.0f}" if not value or 99.95 <= abs(value) < 1e12 else f"{value:#.3g}"
+
+
+def setting(value: float | str) -> str:
+    """Write a hyperparameter's value, or any other round number."""
+    if isinstance(value, str):
+        return value
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e6 else f"{value:.3g}"
 
 
 def _scores(outcome: Outcome, report: Report) -> str:
@@ -79,7 +107,7 @@ def _advice(finding: Finding, outcome: Outcome, effects: list[str]) -> list[str]
             "features and exclude leave in the columns that could explain it.",
             f"A faint effect may need more than {rows:,} rows to show.",
         ]
-    return ["Keep these settings. Better columns are likelier to help than further tuning."]
+    return []
 
 
 def _simplify(params: Params, outcome: Outcome) -> list[str]:
@@ -126,10 +154,8 @@ def _loosen(params: Params) -> list[str]:
 
 
 def _move(way: str, name: str, params: Params) -> str:
-    value = params[name]
-    shown = value if isinstance(value, str) else f"{value:.3g}"
     search = "give a list of values" if name == "epsilon" else "leave it out"
-    return f"{way} {name} from {shown}, or {search} to have it tuned."
+    return f"{way} {name} from {setting(params[name])}, or {search} to have it tuned."
 
 
 def _curved_effects(winner: Contest, sample: Sample) -> list[str]:

@@ -1,0 +1,49 @@
+"""A classifier that earns its accuracy by ignoring a small class."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foldwise.errors import Notice, quoted
+from foldwise.tuning.answers import Report
+from foldwise.tuning.diagnosis.rivals import BALANCED
+from foldwise.tuning.spec import JobSpec
+
+# A class is neglected if it has at most half an even share, and so few of its rows are found.
+_SMALL, _FOUND = 0.5, 0.2
+
+
+class Neglect(NamedTuple):
+    fact: str
+    remedy: str
+
+    def notice(self) -> Notice:
+        return Notice(code="imbalance", message=f"{self.fact} {self.remedy}")
+
+
+def neglected_class(spec: JobSpec, report: Report) -> Neglect | None:
+    if (matrix := report["confusion_matrix"]) is None:
+        return None
+    counts = np.array(matrix["counts"], np.float64)
+    actual = counts.sum(axis=1)
+    shares, found = actual / actual.sum(), counts.diagonal() / np.where(actual, actual, np.nan)
+    neglected = np.flatnonzero((shares <= _SMALL / len(shares)) & (found < _FOUND))
+    if not neglected.size:
+        return None
+    worst = neglected[shares[neglected].argmax()]
+    name = f"class {quoted([matrix['classes'][worst]])} ({shares[worst]:.1%} of the rows)"
+    finds = f"finds only {found[worst]:.1%} of" if counts[:, worst].any() else "never predicts"
+    fact = (
+        f"The model {finds} {name}. Its accuracy of {counts.trace() / actual.sum():.1%} says "
+        f"little: always answering {quoted([matrix['classes'][shares.argmax()]])} gets "
+        f"{shares.max():.1%}."
+    )
+    return Neglect(fact, _remedy(spec))
+
+
+def _remedy(spec: JobSpec) -> str:
+    settings = ['class_weight to "balanced"'] * (spec.class_weight != "balanced")
+    settings += ["metric to balanced_accuracy"] * (spec.metric not in BALANCED)
+    if not settings:
+        return "To find that class, it needs more rows, or columns that set it apart."
+    return f"To find that class, set {' and '.join(settings)}."
