@@ -1,5 +1,6 @@
 """From bytes to a typed Arrow table."""
 
+from foldwise.tables.cells import read_cells, read_values
 from foldwise.tables.columns import ARROW_TYPES, Column, ColumnType, columns_of
 from foldwise.tables.options import Limits, ReadOptions, parse_types
 from foldwise.tables.reading import (
@@ -27,6 +28,8 @@ __all__ = [
     "open_table",
     "parse_types",
     "read_as",
+    "read_cells",
     "read_table",
+    "read_values",
     "store_table",
 ]

@@ -1,0 +1,232 @@
+"""From a column's raw cells to its values: the one way, for uploads and predictions alike."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from foldwise.errors import InvalidInput, quoted
+from foldwise.tables import arrays
+from foldwise.tables.arrays import BOOLEAN, DOUBLE, TEXT, TIME
+from foldwise.tables.columns import ARROW_TYPES, Column
+from foldwise.tables.dates import parse_dates
+from foldwise.tables.kinds import Kind, Parsed
+from foldwise.tables.numbers import EXACT_BELOW, parse_numbers, sure_mark
+from foldwise.tables.shapes import ZERO, text_bytes
+from foldwise.tables.words import TRUTH, word_kinds
+
+# A cast that fails costs ten times one that works, so a few cells are looked at first.
+_GLANCE = 8
+_WHOLE = re.compile(r"-?[0-9]{1,15}")
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+)?")
+_TYPED_KINDS = {DOUBLE: Kind.NUMBER, BOOLEAN: Kind.BOOLEAN, TIME: Kind.DATE}
+
+
+class Seen(NamedTuple):
+    """How many cells are of one kind, and the first of them."""
+
+    cells: int
+    row: int = 0
+    text: str = ""
+
+
+Census = dict[Kind, Seen]
+
+
+def read_cells(cells: pa.Array | Sequence[Any], column: Column, first_row: int = 1) -> pa.Array:
+    """Read cells of any type as this column's were read. No value depends on its neighbours."""
+    if isinstance(cells, pa.Array):
+        raw = arrays.from_arrow(cells, column.name)
+    else:
+        raw = arrays.from_python(cells, column.name, first_row)
+    if column.holds_labels:
+        return arrays.without_empties(arrays.tidied(arrays.as_text(raw)))
+    # A cast would take 1.234 for a fraction, where this column may take it for a thousand.
+    careful = column.decimal == "comma" and raw.type == TEXT
+    return (Spelled(raw) if careful else examine(raw)).read(column, first_row)
+
+
+def read_values(cells: Sequence[Any], column: Column, first_row: int = 1) -> list[Any]:
+    """Do as `read_cells` does, for a few Python values; a datetime becomes microseconds."""
+    if column.type == "number":
+        if all(type(c) is float and math.isfinite(c) for c in cells):
+            return list(cells)
+    elif column.holds_labels and all(type(cell) is str for cell in cells):
+        return [arrays.tidy(cell) or None for cell in cells]
+    values = read_cells(cells, column, first_row)
+    return list((values.cast(pa.int64()) if column.type == "datetime" else values).to_pylist())
+
+
+def examine(raw: pa.Array) -> "Typed | Spelled":
+    if raw.type == TEXT:
+        return _cast(arrays.without_empties(raw)) or Spelled(raw)
+    if raw.type == DOUBLE and not np.isfinite(numbers := arrays.doubles(raw)).all():
+        if np.isinf(raw.to_numpy(zero_copy_only=False)).any():
+            return Spelled(raw)
+        raw = arrays.masked(raw, np.isfinite(numbers))
+    return Typed(raw, raw, _TYPED_KINDS[raw.type])
+
+
+class Typed(NamedTuple):
+    """Cells of one kind, which the format or a plain cast has typed."""
+
+    raw: pa.Array
+    values: pa.Array
+    kind: Kind
+
+    def census(self) -> Census:
+        filled = len(self.values) - self.values.null_count
+        return {self.kind: Seen(filled)} if filled else {}
+
+    def read(self, column: Column, first_row: int) -> pa.Array:
+        if self.values.type == ARROW_TYPES[column.type]:
+            return self.values
+        return Spelled(self.raw).read(column, first_row)
+
+
+class Spelled:
+    """Cells as text. Each distinct spelling is parsed once."""
+
+    def __init__(self, raw: pa.Array) -> None:
+        self.raw = arrays.as_text(raw)
+        encoded = (self.raw.fill_null("") if self.raw.null_count else self.raw).dictionary_encode()
+        self.spellings = arrays.tidied(encoded.dictionary)
+        self._as_written = encoded.dictionary
+        self._places = encoded.indices.to_numpy()
+        self.counts = np.bincount(self._places, minlength=len(self.spellings))
+        self._words = word_kinds(self.spellings)
+        self._parsed: dict[str, Parsed] = {}
+
+    def census(self) -> Census:
+        kinds = self._words
+        for as_type in ("number", "datetime"):
+            if not kinds.all() and self._has_digits():
+                kinds = np.where(kinds, kinds, self._parse(as_type).kinds)
+        totals = np.bincount(kinds, self.counts)
+        return {
+            Kind(kind): self._first(kinds == kind)._replace(cells=int(totals[kind]))
+            for kind in np.flatnonzero(totals)
+            if kind != Kind.EMPTY
+        }
+
+    def read(self, column: Column, first_row: int) -> pa.Array:
+        if column.holds_labels:
+            return self.respelled({})
+        if column.type == "boolean":
+            truths = [TRUTH.get(cell.lower()) for cell in self.spellings.to_pylist()]
+            values, fits = np.array(truths, bool), np.array([t is not None for t in truths], bool)
+            kinds = self._words
+        else:
+            kinds = (parsed := self._parse(column.type)).kinds
+            usual, other = _readings(column)
+            values = np.where(other[kinds], parsed.others, parsed.values)
+            fits = (usual | other)[kinds]
+        gaps = (self._words == Kind.EMPTY) | (self._words == Kind.GAP_WORD)
+        if (wrong := ~(fits | gaps)).any():
+            cell, kind = self._first(wrong), Kind(kinds[wrong.argmax()])
+            raise misfit(column, kind, cell._replace(row=cell.row + first_row))
+        return pa.array(values, ARROW_TYPES[column.type], mask=gaps).take(self._places)
+
+    def respelled(self, usual: dict[str, str]) -> pa.Array:
+        """Return the cells as labels, with some spellings replaced."""
+        labels = self.spellings
+        if usual:
+            labels = pa.array([usual.get(cell, cell) for cell in labels.to_pylist()], TEXT)
+        same = labels.equals(self._as_written)
+        return arrays.without_empties(self.raw if same else labels.take(self._places))
+
+    def _has_digits(self) -> bool:
+        return bool((text_bytes(self.spellings)[0] - np.uint8(ZERO) < 10).any())
+
+    def _parse(self, as_type: str) -> Parsed:
+        if as_type not in self._parsed:
+            parse = parse_numbers if as_type == "number" else parse_dates
+            self._parsed[as_type] = parse(self.spellings)
+        return self._parsed[as_type]
+
+    def _first(self, chosen: NDArray[np.bool_]) -> Seen:
+        """Spellings stand in order of appearance, so the first chosen one is the earliest."""
+        place = int(chosen.argmax())
+        return Seen(1, int((self._places == place).argmax()), self.spellings[place].as_py())
+
+
+def misfit(column: Column, kind: Kind, cell: Seen) -> InvalidInput:
+    """Say why a cell cannot be read as one of this column's."""
+    name, where = quoted([column.name]), f"row {cell.row} has {quoted([cell.text])}"
+    if kind in (Kind.UNSURE_POINT, Kind.UNSURE_COMMA):
+        return InvalidInput(
+            "ambiguous_number",
+            f"In column {name}, {where}, where the mark may be a decimal mark or stand between "
+            "thousands. Name the decimal mark with decimal=point or decimal=comma.",
+        )
+    if kind == Kind.UNSURE_ORDER:
+        return InvalidInput(
+            "ambiguous_date",
+            f"In column {name}, {where}, which may have the day or the month first. Say which "
+            "with day_first=true or day_first=false, or write dates as 2024-12-31.",
+        )
+    if kind in (Kind.DAY_FIRST, Kind.MONTH_FIRST):
+        return InvalidInput(
+            "invalid_cell",
+            f"Column {name} has dates with the {'day' if column.day_first else 'month'} first, "
+            f"but {where}. Fix the cell, or set day_first={str(not column.day_first).lower()}.",
+        )
+    holds = {"number": "finite numbers", "datetime": "dates", "boolean": "true and false"}
+    return InvalidInput(
+        "invalid_cell",
+        f"Column {name} holds {holds[column.type]}, but {where}. Fix or empty the cell, or "
+        f"upload the training table with types={column.name:.80}:category.",
+    )
+
+
+def _readings(column: Column) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Return, for each kind, whether the column takes its first reading, and its other one."""
+    usual, other = np.zeros((2, len(Kind)), bool)
+    if column.type == "datetime":
+        usual[Kind.DATE] = True
+        usual[Kind.DAY_FIRST] = column.day_first is not False
+        other[Kind.MONTH_FIRST] = column.day_first is not True
+        usual[Kind.UNSURE_ORDER] = column.day_first is True
+        other[Kind.UNSURE_ORDER] = column.day_first is False
+        return usual, other
+    usual[[Kind.NUMBER, Kind.CODE]] = usual[Kind.POINT : Kind.UNSURE_POINT] = True
+    if column.decimal == "point":
+        usual[Kind.UNSURE_POINT], usual[Kind.UNSURE_COMMA] = True, column.grouped
+    else:
+        other[Kind.UNSURE_COMMA], other[Kind.UNSURE_POINT] = True, column.grouped
+    return usual, other
+
+
+def _cast(text: pa.Array) -> Typed | None:
+    """Read bare numbers and ISO dates at Arrow's speed, where no rule of ours could differ."""
+    first = [cell for cell in text[:_GLANCE].to_pylist() if cell]
+    try:
+        if all(map(_WHOLE.fullmatch, first)):
+            if _only_whole(text):
+                return _finite(text, Kind.NUMBER)
+        elif all(map(_ISO_DATE.fullmatch, first)):
+            return Typed(text, text.cast(TIME), Kind.DATE)
+        elif "point" in map(sure_mark, first):
+            return _finite(text, Kind.POINT)
+    except pa.ArrowInvalid:
+        pass
+    return None
+
+
+def _finite(text: pa.Array, kind: Kind) -> Typed | None:
+    values = text.cast(DOUBLE)
+    largest = np.abs(arrays.doubles(values)).max(initial=0)
+    return Typed(text, values, kind) if largest < EXACT_BELOW else None
+
+
+def _only_whole(text: pa.Array) -> bool:
+    """Whether no cell has a decimal point or a leading zero."""
+    data, offsets = text_bytes(text)
+    if not len(data):
+        return True
+    padded = (data.take(offsets[:-1], mode="clip") == ZERO) & (offsets[1:] - offsets[:-1] > 1)
+    return not (padded.any() or (data == ord(".")).any())
