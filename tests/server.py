@@ -19,6 +19,12 @@ import psutil
 PATIENCE = 240
 # The developer's own settings and credentials must not reach a test.
 _NOT_INHERITED = ("FOLDWISE_", "AWS_", "FSSPEC_", "PG")
+# Nor may the S3 client look for any, in files or at a cloud's metadata address.
+_NO_CLOUD = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+}
 
 
 def free_port():
@@ -34,6 +40,10 @@ def eventually(condition, seconds=PATIENCE, pause=0.05):
         assert time.monotonic() < deadline, f"{condition} was still false after {seconds} s"
         time.sleep(pause)
     return value
+
+
+def clean_environment():
+    return {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)} | _NO_CLOUD
 
 
 def is_running(process):
@@ -56,11 +66,13 @@ def spawned_by(process):
 class Command:
     """A running `foldwise` command. Settings are keywords: `max_columns=5`."""
 
-    def __init__(self, folder, *arguments, environment=None, prefix=(), **settings):
+    def __init__(
+        self, folder, *arguments, environment=None, prefix=(), module="foldwise", **settings
+    ):
         folder.mkdir(parents=True, exist_ok=True)
         self.data_dir = folder / "data"
         self._log = folder / f"{arguments[0]}.log"
-        self._command = [*prefix, sys.executable, "-m", "foldwise", *arguments]
+        self._command = [*prefix, sys.executable, "-m", module, *arguments]
         # Warming up would compile every family, whichever the test uses.
         self.settings = {"data_dir": self.data_dir, "warm_up": False, **settings}
         self._environment = environment or {}
@@ -76,12 +88,10 @@ class Command:
         return self._log.read_text()
 
     def start(self):
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         own = {f"FOLDWISE_{name.upper()}": str(value) for name, value in self.settings.items()}
+        environment = clean_environment() | self._environment | own
         with self._log.open("a") as log:
-            self._popen = subprocess.Popen(
-                self._command, env=inherited | self._environment | own, stdout=log, stderr=log
-            )
+            self._popen = subprocess.Popen(self._command, env=environment, stdout=log, stderr=log)
         self.process = psutil.Process(self._popen.pid)
         return self
 
@@ -117,8 +127,14 @@ class Server(Command):
         self.http.close()
         self.kill()
 
+    def launch(self):
+        """Start it without waiting until it is ready."""
+        return super().start()
+
     def start(self):
-        super().start()
+        return self.launch().ready()
+
+    def ready(self):
         try:
             eventually(self._is_ready)
         except BaseException:

@@ -19,7 +19,7 @@ def json_answer(
     document: object, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
     """Answer without passing through pydantic. NaN and infinity become null."""
-    body = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
+    body = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z)
     return Response(body, status, headers, "application/json")
 
 

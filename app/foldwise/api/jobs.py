@@ -161,7 +161,12 @@ def _parse_spec(service: Service, body: Content) -> tuple[JobSpec, object]:
     fields = decode_json(body, service.limits)
     if not isinstance(fields, dict):
         raise InvalidInput("invalid_spec", 'The spec is a JSON object, such as {"target": ...}.')
-    data = fields.pop("data", None)
+    if not isinstance(data := fields.pop("data", None), dict | list | None):
+        raise InvalidInput(
+            "invalid_spec",
+            'data is a JSON table, such as {"rows": [...]} or {"columns": {...}}. Send a file '
+            'as the multipart "file", or to /datasets.',
+        )
     try:
         return JobSpec.model_validate(fields), data
     except ValidationError as error:

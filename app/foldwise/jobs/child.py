@@ -21,6 +21,7 @@ _ONE_BLAS_THREAD = dict.fromkeys(
 )
 # Predictions and health checks get the processor before training does.
 _NICENESS = 5
+_LOWEST_PRIORITY = 19
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ Outcome: TypeAlias = Draft | FoldwiseError | None
 class Gauge(ctypes.Structure):
     """Progress in shared memory, so that reporting it costs the numerics nothing."""
 
-    _fields_ = [(name, ctypes.c_int64) for name in ("done", "total", "preparing")]
+    _fields_ = [(name, ctypes.c_int64) for name in ("done", "total", "preparing", "compilations")]
 
 
 class ChildDied(Exception):
@@ -89,6 +90,11 @@ class Child:
         except psutil.Error:
             return 0
         return int(memory.rss - getattr(memory, "shared", memory.rss))
+
+    def give_way(self) -> None:
+        """Use only processor time that nothing else wants. This cannot be undone."""
+        with suppress(psutil.Error):
+            psutil.Process(self._process.pid).nice(_LOWEST_PRIORITY)
 
     def kill(self) -> None:
         self._process.kill()

@@ -1,7 +1,7 @@
 """Training processes kept ready for the next job.
 
 Warming one up can take a minute the first time, while every kernel is compiled. No job waits for
-that: if no process is idle it gets a new one, which compiles only what the job uses.
+that: it gets a process that is not warm, which compiles only what the job uses.
 """
 
 import logging
@@ -16,9 +16,10 @@ from foldwise.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-_SIZE = 2  # One for each lane.
+_SIZE = 2  # One for each lane; a third job at once is rare enough to wait for a new process.
 # Keeps a process that cannot start from being started again in a tight loop.
 _RETRY_SECONDS = 2
+_CHECK_SECONDS = 0.05
 
 
 class Pool:
@@ -27,7 +28,9 @@ class Pool:
         self._changed = threading.Condition()
         self._idle: list[Child] = []  # The best is last: warm, and most recently used.
         self._warm = 0
+        self._compiled = False
         if settings.warm_up:
+            self._put(Child(settings))  # For a job that comes before any process is warm.
             in_background(self._keep_warm)
 
     @property
@@ -80,8 +83,27 @@ class Pool:
     def _add_warm_child(self) -> None:
         child = Child(self._settings)
         child.begin(None)
+        if not self._compiled and _has_to_compile(child):
+            self._compile_with(child)
+            return
         child.outcome()
         with self._changed:
             child.warm = True
             self._warm += 1
             self._put(child)
+
+    def _compile_with(self, child: Child) -> None:
+        """Fill the cache on disk at the lowest priority, which spoils the process for jobs."""
+        logger.info("Compiling numerical code in the background, once. Jobs need not wait for it.")
+        self._compiled = True
+        child.give_way()
+        child.outcome()
+        child.kill()
+        logger.info("The numerical code is compiled.")
+
+
+def _has_to_compile(child: Child) -> bool:
+    while not child.answers_within(_CHECK_SECONDS):
+        if child.gauge.compilations:
+            return True
+    return False

@@ -16,10 +16,12 @@ APPLICATION = "foldwise"
 APPLICATION_VERSION = "1"
 WORKFLOW = "train"
 
-# Every worker runs one job from each lane at a time, so a short job never waits for a long one.
+# Every worker runs jobs from both lanes at once, so a short job never waits for a long one.
 Lane = Literal["short", "long"]
 # Estimated seconds on one core: about as long as anyone will watch for an answer.
 SHORT_SECONDS = 3
+# Short jobs run beside a long one, which may be using all of the worker's memory budget.
+SHORT_MEMORY_SHARE = 1 / 8
 
 
 def connect(database: Database) -> DBOSClient:

@@ -77,8 +77,9 @@ class Submitter:
             pieces=checked.pieces,
             total=checked.pieces + 1,
         )
-        short = checked.seconds < queue.SHORT_SECONDS and not checked.pieces
-        return job, "short" if short else "long"
+        quick = checked.seconds < queue.SHORT_SECONDS and not checked.pieces
+        small = checked.memory < queue.SHORT_MEMORY_SHARE * self._settings.worker_memory
+        return job, "short" if quick and small else "long"
 
     def _open(self, dataset: str, field: str) -> pa.Table:
         try:

@@ -86,6 +86,7 @@ class _CompileListener(event.Listener):  # type: ignore[misc]
 
     def on_start(self, _: object) -> None:
         self._gauge.preparing += 1
+        self._gauge.compilations += 1
 
     def on_end(self, _: object) -> None:
         self._gauge.preparing -= 1

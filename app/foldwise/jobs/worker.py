@@ -25,15 +25,17 @@ from foldwise.storage.store import Store
 
 logger = logging.getLogger(__name__)
 
-# Jobs claimed at once. A second short job waits its turn here, which hides the queue's
-# bookkeeping behind the first one's training. Long jobs stay where any worker can take them.
+# Jobs run at once. With two short ones, a job that was wrongly judged short blocks no other.
 _CLAIMS: dict[queue.Lane, int] = {"short": 2, "long": 1}
 # DBOS frees a workflow's place a few milliseconds after it returns, and has no hook there.
-_RELEASE_SECONDS = 0.01
+# The later wakings are for a busy machine.
+_RELEASE_PAUSES = (0.004, 0.02, 0.1)
 # Embedded workers hear a bell, so their polls are only a safety net.
 _EMBEDDED_POLL_SECONDS = 0.5
 _CLUSTER_POLL_SECONDS = 0.05
 _HEARTBEAT_SECONDS = 1
+# After the database was away, everyone's heartbeat is old. They get this long to send another.
+_GRACE_SECONDS = 3 * _HEARTBEAT_SECONDS
 _SWEEP_SECONDS = 600
 # Restarts of the whole service count too, so this is far above the tries that a job gets.
 _MAX_RECOVERIES = 50
@@ -78,10 +80,12 @@ class Worker:
         self._store = store
         self._pool = Pool(settings)
         self._runner = Runner(settings, store, self._pool)
-        self._lanes = {lane: threading.Lock() for lane in _CLAIMS}
+        self._places = threading.Semaphore(sum(_CLAIMS.values()))
         self._bell = Bell(settings.data_dir, "worker")
         self._stopping = False
         self._beating = threading.Lock()
+        self._beat_at = time.monotonic()
+        self._judges_from = self._beat_at + _GRACE_SECONDS
 
     def start(self) -> None:
         self._beat()
@@ -97,8 +101,8 @@ class Worker:
         """Give running jobs a moment to end, then leave the rest to the next worker."""
         self._stopping = True
         deadline = time.monotonic() + self._settings.stop_seconds
-        for lane in self._lanes.values():
-            lane.acquire(timeout=max(0, deadline - time.monotonic()))
+        for _ in range(sum(_CLAIMS.values())):
+            self._places.acquire(timeout=max(0, deadline - time.monotonic()))
         self._bell.remove()
         self._beating.acquire(timeout=_HEARTBEAT_SECONDS)
         self._store.workers.retire(self._id)
@@ -135,13 +139,13 @@ class Worker:
             DBOS.wake_queue(lane)
 
     def _work(self, job: str, lane: queue.Lane, piece: int | None) -> None:
-        with self._lanes[lane]:
+        with self._places:
             stopping = self._stopping
             if not stopping:
                 self._runner.run(job, piece)
         if stopping:
             threading.Event().wait()  # Left unfinished until the process exits.
-        threading.Timer(_RELEASE_SECONDS, DBOS.wake_queue, [lane]).start()
+        in_background(lambda: _wake_after_release(lane))
 
     def _listen(self) -> None:
         while select.select([self._bell], [], []):
@@ -151,9 +155,14 @@ class Worker:
     def _beat(self) -> None:
         with self._beating:
             self._store.workers.beat(self._id, warm=self._pool.warm)
+        if (now := time.monotonic()) - self._beat_at > _GRACE_SECONDS:
+            self._judges_from = now + _GRACE_SECONDS
+        self._beat_at = now
 
     def _rescue(self) -> None:
         """Requeue the work of dead workers, and fail the jobs that the queue has given up on."""
+        if not self._judges_from <= time.monotonic() <= self._beat_at + _GRACE_SECONDS:
+            return
         claimed = _workflows(["PENDING"])
         dead = {flow.executor_id for flow in claimed} - {self._id, *self._store.workers.alive()}
         if dead and DBOS.recover_workflows(list(filter(None, dead))):
@@ -167,6 +176,12 @@ class Worker:
         while finished := _workflows(["SUCCESS"]):
             DBOS.delete_workflows([flow.workflow_id for flow in finished])
         self._store.sweep()
+
+
+def _wake_after_release(lane: queue.Lane) -> None:
+    for pause in _RELEASE_PAUSES:
+        time.sleep(pause)
+        DBOS.wake_queue(lane)
 
 
 def _workflows(statuses: list[str]) -> list[WorkflowStatus]:

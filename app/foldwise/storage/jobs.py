@@ -59,7 +59,10 @@ class Job:
 
 _UPDATE = jobs.update().where(jobs.c.id == sa.bindparam("job"), UNFINISHED).returning(jobs)
 _START = _UPDATE.values(
-    status="running", started_at=sa.func.coalesce(jobs.c.started_at, sa.bindparam("now"))
+    status="running",
+    started_at=sa.func.coalesce(jobs.c.started_at, sa.bindparam("now")),
+    # A job that begins again after a crash gets its whole time again. Finished pieces are kept.
+    seconds=sa.case((jobs.c.pieces == 0, 0.0), else_=jobs.c.seconds),
 )
 _ADD_TIME = _UPDATE.values(seconds=jobs.c.seconds + sa.bindparam("worked"))
 _SUCCEED = _UPDATE.values(status="succeeded", done=jobs.c.total, note=None)

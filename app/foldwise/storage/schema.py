@@ -12,6 +12,7 @@ catalog = sa.Table(
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("generation", sa.BigInteger, nullable=False),
+    sa.Column("has_blobs", sa.Boolean, nullable=False),
 )
 
 datasets = sa.Table(

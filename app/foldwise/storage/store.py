@@ -21,6 +21,15 @@ _OWNERS = {
     "models": sa.select(schema.models.c.id),
     "pieces": sa.select(schema.jobs.c.id).where(schema.UNFINISHED),
 }
+_FOREIGN = (
+    "The stored datasets and models belong to another catalog. Restore that catalog "
+    "(catalog.sqlite, or FOLDWISE_DATABASE_URL), or give this one an empty FOLDWISE_DATA_DIR "
+    "and FOLDWISE_STORAGE_URL."
+)
+_MISSING = (
+    "This catalog's datasets and models are stored somewhere else. Give every process the same "
+    "FOLDWISE_STORAGE_URL, or restore the data folder's blobs."
+)
 
 
 class Store:
@@ -53,15 +62,15 @@ class Store:
 
     def _claim_blobs(self) -> None:
         """Tie the blobs to this catalog: to any other, they would all be orphans to sweep."""
-        claim = f"catalog/{self.database.values(sa.select(schema.catalog.c.id))[0]}"
-        claims = self.blobs.listing("catalog")
-        if not claims:
+        (catalog,) = self.database.rows(schema.catalog.select())
+        claim, claims = f"catalog/{catalog['id']}", self.blobs.listing("catalog")
+        if claim not in claims:
+            if claims:
+                raise Conflict("foreign_storage", _FOREIGN)
+            if catalog["has_blobs"]:
+                raise Conflict("missing_storage", _MISSING)
             with self.blobs.writing(claim) as path:
                 path.write_text("This file's name is the id of the catalog that lists these blobs.")
-        elif claim not in claims:
-            raise Conflict(
-                "foreign_storage",
-                "The stored datasets and models belong to another catalog. Restore that catalog "
-                "(catalog.sqlite, or FOLDWISE_DATABASE_URL), or give this one an empty "
-                "FOLDWISE_DATA_DIR and FOLDWISE_STORAGE_URL.",
-            )
+        if not catalog["has_blobs"]:
+            with self.database.transaction() as connection:
+                connection.execute(schema.catalog.update().values(has_blobs=True))

@@ -14,6 +14,7 @@ def upgrade() -> None:
         "catalog",
         sa.Column("id", sa.Text, primary_key=True),
         sa.Column("generation", sa.BigInteger, nullable=False),
+        sa.Column("has_blobs", sa.Boolean, nullable=False),
     )
     op.create_table(
         "datasets",
@@ -75,4 +76,4 @@ def upgrade() -> None:
         sa.Column("warm", sa.Boolean, nullable=False),
         sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
     )
-    op.bulk_insert(catalog, [{"id": uuid.uuid4().hex, "generation": 0}])
+    op.bulk_insert(catalog, [{"id": uuid.uuid4().hex, "generation": 0, "has_blobs": False}])
