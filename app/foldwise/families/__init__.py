@@ -3,6 +3,8 @@
 from foldwise.families.base import Family
 from foldwise.families.elastic_net import ElasticNet, Lasso
 from foldwise.families.linear import Linear
+from foldwise.families.linear_svm import LinearSVM
+from foldwise.families.logistic import Logistic
 from foldwise.families.ridge import Ridge
 from foldwise.families.svm import SVM
 from foldwise.families.svr import SVR
@@ -12,6 +14,8 @@ FAMILIES: dict[str, Family] = {
     "ridge": Ridge(),
     "lasso": Lasso(),
     "elastic_net": ElasticNet(),
+    "logistic": Logistic(),
+    "linear_svm": LinearSVM(),
     "svm": SVM(),
     "svr": SVR(),
 }

@@ -26,7 +26,7 @@ def unpenalised_fit(data: Centred) -> Fit:
     factor = spread * _covariance_factor(data, spectrum.basis * np.sqrt(inverses), dependent)
     uncertainty = Uncertainty(factor[None], freedom)
     details = describe_coefficients(data.encoder, coefficients, uncertainty=uncertainty)
-    notices = _dependence(data.encoder.layout, dependent)
+    notices = dependence(data.encoder.layout, dependent, "ridge with an alpha above 0")
     return Fit(data.encoder, {"coefficients": coefficients}, {"coefficients": details}, notices)
 
 
@@ -40,13 +40,13 @@ def _covariance_factor(data: Centred, weights: Matrix, dependent: Mask) -> Matri
     return factor
 
 
-def _dependence(layout: Layout, dependent: Mask) -> list[Notice]:
+def dependence(layout: Layout, dependent: Mask, penalty: str) -> list[Notice]:
     names = [layout.names[term] for term in layout.order if dependent[term]]
     if not names:
         return []
     message = (
         f"The terms {quoted(names)} are constant or follow from one "
         "another, so their coefficients are one choice among many and have no standard errors. "
-        "Predictions are not affected. Exclude a column, or use ridge with an alpha above 0."
+        f"Predictions are not affected. Exclude a column, or use {penalty}."
     )
     return [Notice(code="dependent_terms", message=message)]

@@ -1,0 +1,64 @@
+"""The time and memory that a linear classifier's sweep takes."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from foldwise.families.base import Cost, Size, count_candidates
+from foldwise.families.context import Budget
+from foldwise.families.options import Options
+from foldwise.families.tiling import Tiling
+from foldwise.features.layout import Layout
+from foldwise.solvers.curvature import MOST_TERMS
+
+# The folds in progress may take this many times the terms' own size in doubles, and this more.
+_HEADROOM, _SPARE_BYTES = 1.3, 200e6
+# Vectors of doubles as long as the rows that a fit holds: these, and these for each output.
+_ROW_VECTORS, _OUTPUT_VECTORS = 6, 8
+# What one core does in a second, roughly.
+_PRODUCTS_A_SECOND, _CELLS_A_SECOND, _LOSSES_A_SECOND = 2e10, 2e9, 3e8
+_SECONDS_A_STEP, _SECONDS_A_FOLD = 1e-4, 1e-3
+# Along a path: steps for each candidate, and Hessians in all.
+_STEPS, _HESSIANS = 4, 6
+
+
+def folds_at_once(tiling: Tiling, rows: int, width: int, dtype: DTypeLike, budget: Budget) -> int:
+    """Fewer folds than threads still use them all, on shares of their rows."""
+    room = min(_HEADROOM * rows * tiling.row_bytes(np.float64) + _SPARE_BYTES, budget.memory / 2)
+    own = _fit_bytes(rows, tiling.row_bytes(dtype), tiling.layout.size, width)
+    return int(min(max(room // own, 1), budget.threads))
+
+
+def classifier_cost(options: Options, size: Size, derived: int, steps: int = _STEPS) -> Cost:
+    """`derived` is the length of a default grid, and `steps` the passes for a candidate."""
+    axes = options.axes()
+    layouts = [Layout(size.schema, degree=int(degree)) for degree in axes["degree"] or ()]
+    candidates = count_candidates(axes, derived) / len(layouts)
+    costs = [_cost(layout, candidates, steps, size) for layout in layouts]
+    seconds, memory, terms = zip(*costs, strict=True)
+    return Cost(sum(seconds), max(memory), max(terms))
+
+
+def curved_degrees(size: Size, most_terms: float) -> list[int]:
+    return [d for d in (2, 3) if size.terms(1) < size.terms(d) <= most_terms]
+
+
+def _cost(layout: Layout, candidates: float, steps: int, size: Size) -> Cost:
+    width, fits, terms = size.classes if size.classes > 2 else 1, size.folds + 1, float(layout.size)
+    categories = len(size.schema.categories)
+    stored = float(layout.scaled + len(layout.flagged) + categories)
+    rank = min(terms, size.rows, MOST_TERMS)
+    products = stored * (1 / _CELLS_A_SECOND + 2 * width / _PRODUCTS_A_SECOND)
+    step = size.rows * (products + width * (1 + categories) / _LOSSES_A_SECOND)
+    # Where each fold is nearly all the rows, one fit lends its Hessians to the others.
+    hessians = _HESSIANS * width * (1 if size.folds == size.rows > terms else fits)
+    seconds = fits * (_SECONDS_A_FOLD + candidates * steps * (step + _SECONDS_A_STEP))
+    seconds += hessians * (size.rows * stored * min(stored, rank) + rank**3) / _PRODUCTS_A_SECOND
+    held = 8 * fits * (candidates * width + 8) * terms + 8 * 12 * size.rows * width
+    copies = 3 if terms > size.rows else 1.3
+    fit = _fit_bytes(size.rows, 8 * copies * (terms if terms > size.rows else stored), terms, width)
+    return Cost(seconds, held + fit, layout.size)
+
+
+def _fit_bytes(rows: int, row_bytes: float, terms: float, width: int) -> float:
+    hessians = 8 * (4 * width + 4) * min(terms, rows, MOST_TERMS) ** 2
+    return rows * (row_bytes + 8 * (_ROW_VECTORS + _OUTPUT_VECTORS * width)) + hessians

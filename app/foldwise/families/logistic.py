@@ -1,0 +1,179 @@
+"""Logistic regression: C Σ log loss + r ‖w‖₁ + (1 - r) ‖w‖²/2, multinomial past two classes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from foldwise.errors import TrainingFailed
+from foldwise.families import c_grid
+from foldwise.families.base import Cost, Fit, Size
+from foldwise.families.classifier_cost import classifier_cost, curved_degrees
+from foldwise.families.descent import DescentOptions
+from foldwise.families.linear_classifier import Guides, LinearClassifierSweep, Training, penalty_of
+from foldwise.families.linear_model import LinearFamily, describe_stability
+from foldwise.families.options import Costs, Degrees, Options, Params, Shares
+from foldwise.families.problem import Problem
+from foldwise.families.tiling import Tiling
+from foldwise.families.unpenalised_logistic import examine
+from foldwise.features.layout import Layout
+from foldwise.solvers.arrays import Tensor
+from foldwise.solvers.gradient_descent import Descent, Surface
+from foldwise.solvers.losses import LOGISTIC, SOFTMAX, Loss
+from foldwise.solvers.penalty_path import Path
+from foldwise.solvers.team import Team
+
+# The log odds of a class that a fold has no row of: a probability of 0, to machine precision.
+_NEVER = -100.0
+
+
+class LogisticOptions(DescentOptions):
+    """Logistic regression. A `C` of "inf" means no penalty, and gives standard errors."""
+
+    type: Literal["logistic"]
+    C: Costs | None = None
+    l1_ratio: Shares = 0.0
+    degree: Degrees = 1
+    hyperparameters = ("degree", "l1_ratio", "C")
+
+    def canonical(self, params: Params) -> Params:
+        return params | {"l1_ratio": 0.0} if params["C"] == np.inf else params
+
+
+class LogisticSweep(LinearClassifierSweep):
+    def default_axis(self, name: str) -> list[float]:
+        problem, ratios, ranges = self.problem, self.options.axes()["l1_ratio"], []
+        if min(ratios) < 1:
+            weights = problem.fit_weights(problem.folds.train(None))
+            shares = np.bincount(problem.labels, weights) / weights.sum()
+            ranges.append(c_grid.ridge_range(problem, np.mean(shares * (1 - shares))))
+        if lassos := [ratio for ratio in ratios if ratio > 0]:
+            first, last = c_grid.lasso_range(problem, self._largest_pull())
+            # With a lasso in every mix, no smaller C keeps any weight.
+            ranges = ranges if min(ratios) == 0 else []
+            ranges.append((first * max(min(lassos), 1e-3), last))
+        return c_grid.grid(*ranges)
+
+    def layout(self, candidate: Params) -> Layout:
+        """Scaling cannot change an unpenalised fit, so that one always gets the accurate kind."""
+        drop_first = self.options.C in ("inf", ["inf"])
+        layout = self.problem.layout(candidate["degree"], drop_first)
+        exact = candidate["C"] == np.inf and not self.options.solver
+        return replace(layout, scale="standard") if exact else layout
+
+    def losses(self, data: Training) -> dict[tuple[int, ...], Loss]:
+        present = np.bincount(data.labels) > 0
+        if (classes := int(present.sum())) < 2:
+            return {}
+        if self.problem.width == 1:
+            return {(0,): data.loss(LOGISTIC, data.labels)}
+        loss = data.loss(SOFTMAX, (np.cumsum(present) - 1)[data.labels], classes)
+        return {tuple(np.flatnonzero(present).tolist()): loss}
+
+    def blank(self, data: Training, candidates: int) -> Path:
+        path = super().blank(data, candidates)
+        odds = np.where(np.bincount(data.labels, minlength=len(self.problem.classes)), 0, _NEVER)
+        path.coefficients[..., 0] = np.diff(odds) if self.problem.width == 1 else odds
+        return path
+
+    def finish(self, data: Training, candidate: Params, path: Path) -> Fit:
+        if candidate["C"] < np.inf:
+            return self.plain_fit(data, path)
+        if path.unbounded[0]:
+            raise _separable()
+        (loss,) = self.losses(data).values()
+        uncertainty, notices = examine(loss, path.coefficients[0], data.terms)
+        fit = self.plain_fit(data, path, uncertainty)
+        return replace(fit, notices=notices or fit.notices)
+
+    def path(self, candidates: Sequence[Params], selected: Params) -> dict[str, Any]:
+        report = super().path(candidates, selected)
+        if not selected["l1_ratio"]:
+            return report
+        sizes = abs(self.fold_weights(selected)).max(axis=1)
+        return report | describe_stability(self.tiling(selected).layout, sizes)
+
+    def _largest_pull(self) -> float:
+        simplest = {"degree": min(self.options.axes()["degree"]), "C": 1.0}
+        tiling = self.tiling(simplest)
+        data = self.training(tiling, None, self.precision(tiling, [simplest]), self.team(tiling))
+        (loss,) = self.losses(data).values()
+        return float(abs(loss.at(loss.intercept_only()).gradient[:, 1:]).max(initial=0))
+
+
+class LogisticDescentSweep(LogisticSweep):
+    """Its iterations are the textbook's, on the terms as they stand."""
+
+    centred = False
+
+    def solve(
+        self,
+        data: Training,
+        group: Sequence[Params],
+        tolerance: float,
+        starts: Tensor | None = None,
+        guides: Guides | None = None,
+    ) -> Path:
+        path = self.blank(data, len(group))
+        for outputs, loss in self.losses(data).items():
+            path.coefficients[:, outputs], path.converged[:], *_ = self._descend(loss, group)
+        return path
+
+    def refit(self, candidate: Params) -> Fit:
+        tiling = self.tiling(candidate)
+        data = self.training(tiling, None, np.float64, self.team(tiling))
+        (loss,) = self.losses(data).values()
+        descent = self._descend(loss, [candidate])
+        if not descent.converged[0] and super().solve(data, [candidate], 1e-6).unbounded[0]:
+            raise _separable()
+        fit = self.plain_fit(data, Path(*descent[:2], np.zeros(1, bool)))
+        return self.options.solver.reported(fit, descent, candidate)  # type: ignore[no-any-return]
+
+    def precision(self, tiling: Tiling, group: Sequence[Params]) -> DTypeLike:
+        return np.float64
+
+    def guides(self, tiling: Tiling, group: Sequence[Params], team: Team) -> Guides:
+        return {}
+
+    def _descend(self, loss: Loss, group: Sequence[Params]) -> Descent:
+        mean = replace(loss, weights=loss.weights / loss.total_weight)
+        moments = loss.tiles.gram(np.ones((1, loss.tiles.size), bool), np.sqrt(mean.weights)[None])
+        # The most that a log loss bends: p (1 - p) for one output, twice that for a softmax.
+        steepest = np.linalg.eigvalsh(moments)[-1] / (4 if loss.width == 1 else 2)
+        spreads = np.sqrt(moments.diagonal())
+        surface = Surface(mean.gradients, loss.intercept_only(), steepest, spreads)
+        ridges, lassos = np.transpose([penalty_of(c) for c in group]) / loss.total_weight
+        return self.options.solver.run(surface, ridges, lassos, group)  # type: ignore[no-any-return]
+
+
+def _sweep(problem: Problem, options: LogisticOptions) -> LogisticSweep:
+    return (LogisticDescentSweep if options.solver else LogisticSweep)(problem, options)
+
+
+class Logistic(LinearFamily):
+    options = LogisticOptions
+    task = "classification"
+    sweep = _sweep
+    logits = True
+
+    def cost(self, options: LogisticOptions, size: Size) -> Cost:
+        if options.solver:
+            return classifier_cost(
+                options, size, c_grid.GRID, options.solver.usual_iterations // 10
+            )
+        return classifier_cost(options, size, c_grid.GRID)
+
+    def automatic(self, size: Size) -> Options | None:
+        # Fewer terms than rows, and Hessians that take about a second in all.
+        most = min(size.rows / 2, 300, np.sqrt(2e9 / size.rows / size.classes))
+        return LogisticOptions(type="logistic", degree=[1, *curved_degrees(size, most)])
+
+
+def _separable() -> TrainingFailed:
+    return TrainingFailed(
+        "separable",
+        'The classes can be separated without an error, so with "C": "inf" no finite fit exists: '
+        "larger coefficients always fit better. Give C a number, or leave it out.",
+    )
