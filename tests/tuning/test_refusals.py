@@ -84,10 +84,10 @@ def test_a_malformed_spec(spec):
 
 
 def test_leave_one_out_with_no_closed_form_is_refused_when_too_slow():
-    frame, loo = numeric_frame(100_000, 20), {"cv": {"method": "loo"}}
+    frame, loo = numeric_frame(100_000, 80), {"cv": {"method": "loo"}}
     assert checked(loo, frame).seconds < 10
     with pytest.raises(InvalidInput, match="k-fold instead of leave-one-out"):
-        checked(loo | {"model": {"type": "lasso"}}, frame)
+        checked(loo | {"model": {"type": "lasso", "alpha": 0.1}, "timeout_seconds": 600}, frame)
 
 
 def test_rows_with_no_target_are_dropped_and_counted():

@@ -9,6 +9,7 @@ from sklearn import model_selection as sk
 from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_squared_error
 
+from foldwise.families.folds import Folds
 from foldwise.tuning.spec import CVSpec
 from foldwise.tuning.splits import make_folds, split_test
 from tests.support import fold_scores, messy_frame, numeric_frame, oracle, pipeline, run
@@ -53,6 +54,15 @@ def test_time_folds_keep_equal_times_together_and_never_look_ahead(more):
     times = np.array([*more, *range(6)])
     for train, validation in splits(len(times), keys=times, method="time", column="t"):
         assert times[train].max() < times[validation].min()
+
+
+@given(st.integers(2, 700), st.booleans(), seeds)
+def test_totals_over_runs_of_parts_make_up_each_training_set(size, ordered, seed):
+    folds, values = Folds(np.arange(size)[None], size, ordered), np.arange(size) ** 2
+    fold = seed % len(folds)
+    entries = folds.with_runs(values, np.sum)[folds.training_entries(fold)]
+    assert entries.sum() == values[folds.train(fold)].sum()
+    assert len(entries) < 60
 
 
 @given(seeds, st.booleans())

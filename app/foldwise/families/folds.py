@@ -1,12 +1,17 @@
 """Folds as partitions of the rows, so that a statistic of each part serves every fold."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from foldwise.features.design import cut
-from foldwise.solvers.arrays import Indices, Mask, Vector
+from foldwise.solvers.arrays import Indices, Tensor, Vector
+
+# So that the usual numbers of folds are one run, and keep no totals.
+_SHORTEST_RUN = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +44,29 @@ class Folds:
         repeat, place = divmod(fold, self.size - self.ordered)
         return repeat, place + self.ordered
 
-    def training_parts(self, fold: int) -> Mask:
-        parts, held_out = np.arange(self.size), self.locate(fold)[1]
-        return parts < held_out if self.ordered else np.not_equal(parts, held_out)
+    def with_runs(self, parts: Tensor, total: Callable[[Tensor], ArrayLike]) -> Tensor:
+        """Follow a statistic of each part with its totals over runs of parts, if there are many.
+
+        A fold then adds up about 2√size entries, where leave-one-out would add one for each row.
+        """
+        if self.size <= self._run:
+            return parts
+        runs = [total(parts[start : start + self._run]) for start in range(0, self.size, self._run)]
+        return np.concatenate([parts, runs])
+
+    def training_entries(self, fold: int | None) -> Indices:
+        """Return the entries of `with_runs` that make up the fold's training rows."""
+        if fold is None:
+            return np.arange(self.size)
+        part, runs = self.locate(fold)[1], np.arange(-(-self.size // self._run))
+        run = part // self._run
+        near = np.arange(run * self._run, min((run + 1) * self._run, self.size))
+        trains = np.less if self.ordered else np.not_equal
+        return np.append(near[trains(near, part)], self.size + runs[trains(runs, run)])
+
+    @property
+    def _run(self) -> int:
+        return max(math.isqrt(self.size), _SHORTEST_RUN)
 
     def train(self, fold: int | None) -> Indices:
         """Return the fold's training rows; None, here and elsewhere, means the refit on all."""

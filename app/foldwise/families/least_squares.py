@@ -212,8 +212,7 @@ def _cost(layout: Layout, candidates: float, size: Size) -> Cost:
     reading = size.rows * terms * (rank / _PRODUCTS_A_SECOND + 1 / _CELLS_A_SECOND)
     solving = terms * rank * (5 * rank + 10 * candidates) / _PRODUCTS_A_SECOND + _SECONDS_A_FOLD
     held = fits * candidates * terms + 8 * threads * terms * rank + shared * fits * terms**2
-    adding = shared * fits * (terms + 2) ** 2 / _CELLS_A_SECOND
-    seconds = reading * (1 if shared else fits) + (adding + solving) * fits
+    seconds = reading * (1 if shared else fits) + solving * fits
     return Cost(seconds, 8 * (held + 12 * size.rows), layout.size)
 
 

@@ -120,11 +120,12 @@ class SharedMoments:
     def __init__(self, problem: Problem, layout: Layout, repeat: int) -> None:
         self.problem = problem
         self.encoder, self.target_shift = _rough_encoder(problem, layout)
-        self.parts: Tensor = np.zeros((problem.folds.size, layout.size + 2, layout.size + 2))
+        parts = np.zeros((problem.folds.size, layout.size + 2, layout.size + 2))
         # A block shorter than it is wide would cost more to add in than to multiply.
         blocks = problem.scan(repeat, self._cross_products, layout.size, 2 * layout.size)
         for part, products in blocks:
-            self.parts[part] += products
+            parts[part] += products
+        self.parts = problem.folds.with_runs(parts, lambda run: run.sum(axis=0))
 
     def centred(self, layout: Layout, fold: int | None) -> Centred:
         """Return the fold's training moments, or a reader of its rows if these lost accuracy."""
@@ -146,8 +147,7 @@ class _Shared(Centred):
     def __init__(self, shared: SharedMoments, layout: Layout, fold: int | None) -> None:
         problem, folds = shared.problem, shared.problem.folds
         self.problem, self._shared, self._fold = problem, shared, fold
-        trains = np.ones(folds.size, bool) if fold is None else folds.training_parts(fold)
-        sums = np.tensordot(trains.astype(np.float64), shared.parts, 1)
+        sums = _total(shared.parts, folds.training_entries(fold))
         self.weight = float(sums[0, 0])
         rescales = layout.degree > 1 and layout.scale == "standard"
         if rescales:
@@ -184,6 +184,16 @@ class _Shared(Centred):
         self.means[-1] += self._shared.target_shift
         left = np.maximum(self.gram.diagonal(), np.finfo(np.float64).eps * sizes)
         self.cancellation = float((sizes[sizes > 0] / left[sizes > 0]).max(initial=1))
+
+
+@compiled
+def _total(parts: Tensor, entries: Indices) -> Matrix:
+    total = np.zeros(parts.shape[1:])
+    for i in range(len(total)):
+        for entry in entries:
+            for j in range(len(total)):
+                total[i, j] += parts[entry, i, j]
+    return total
 
 
 @compiled

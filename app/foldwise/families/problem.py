@@ -102,8 +102,7 @@ class Problem:
         with self._lock:
             if repeat not in self._summaries:
                 list(self.scan(repeat, lambda part, rows, block: None, width=0))
-        parts = self._summaries[repeat]
-        return merge(parts if fold is None else parts[self.folds.training_parts(fold)])
+        return merge(self._summaries[repeat][self.folds.training_entries(fold)])
 
     def scan(
         self,
@@ -143,4 +142,5 @@ class Problem:
             yield part, result
         if summaries:
             empty = [np.zeros((len(Summary._fields), numbers))]
-            self._summaries[repeat] = np.array([merge(own or empty) for own in summaries])
+            merged = np.array([merge(own or empty) for own in summaries])
+            self._summaries[repeat] = self.folds.with_runs(merged, merge)

@@ -7,9 +7,9 @@ import numpy as np
 
 from foldwise.solvers.arrays import Indices, Matrix, Vector, compiled
 
-# Added to every diagonal entry, it outweighs rounding, so that the factor stays defined when members
-# depend on each other. A Newton step is then very long in the dependent direction, and ends at the
-# first weight that it brings to zero.
+# Added to every diagonal entry, it outweighs rounding, so the factor stays defined when members
+# depend on each other. A Newton step is then very long in the dependent direction, and ends at
+# the first weight that it brings to zero.
 _JITTER = 1e-10
 
 
