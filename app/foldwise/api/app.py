@@ -10,7 +10,17 @@ from types import FrameType
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from foldwise.api import aliases, datasets, health, inference, jobs, metrics, models, predictions
+from foldwise.api import (
+    aliases,
+    datasets,
+    health,
+    inference,
+    jobs,
+    metrics,
+    models,
+    pages,
+    predictions,
+)
 from foldwise.api.freshness import AnnounceChanges, follow_changes
 from foldwise.api.guard import Guard
 from foldwise.api.observer import Observer
@@ -36,6 +46,7 @@ ROUTERS = (
     inference.router,
     metrics.router,
     health.router,
+    pages.router,
 )
 
 _DESCRIPTION = """Post a table, get a cross-validated model with an honest account of its error.

@@ -14,7 +14,7 @@ from foldwise.tuning.model import Model
 from foldwise.tuning.outcome import Outcome
 
 # More dots, colours or corners than these cannot be told apart on a chart.
-_DOTS, MOST_CLASSES, _CORNERS = 600, 8, 150
+_DOTS, COLOURS, _CORNERS = 600, 8, 150
 _RANKED_ROWS = 10_000
 _MESH, _PADDING = 80, 0.05
 INTERVAL = 0.9
@@ -65,7 +65,7 @@ class Plots(TypedDict, total=False):
 def collect_plots(outcome: Outcome, table: pa.Table) -> Plots:
     model, plots = outcome.model, Plots()
     classes = len(model.target.classes)
-    if classes > MOST_CLASSES:
+    if classes > COLOURS:
         return plots
     if outcome.held_out is not None and classes:
         plots["roc"] = _roc(outcome)

@@ -1,0 +1,104 @@
+"""Axes: where a value falls along one, and which round values to mark."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from foldwise.families.options import FLEXIBILITY, Value
+from foldwise.solvers.arrays import Vector
+from foldwise.tuning.diagnosis.wording import setting
+
+# As many labels as fit along a phone's width.
+_MOST_TICKS = 6
+_PADDING = 0.04
+_SUFFIXES = {1: "k", 2: "M", 3: "G", 4: "T"}
+# Values that differ by less than this share differ by rounding.
+_FLAT = 1e-9
+
+
+class Axis(NamedTuple):
+    label: str
+    start: float
+    end: float
+    ticks: dict[float, str]
+    log: bool = False
+
+    def place(self, values: ArrayLike) -> Vector:
+        """Return 0 at the start and 1 at the end; a missing value is NaN."""
+        numbers, ends = np.asarray(values, np.float64), np.array([self.start, self.end])
+        if self.log:
+            numbers, ends = np.log(np.maximum(numbers, 1e-300)), np.log(ends)
+        return np.asarray((numbers - ends[0]) / (ends[1] - ends[0]))
+
+
+def linear_axis(label: str, values: ArrayLike, padding: float = _PADDING) -> Axis:
+    low, high = extent(values)
+    if high - low <= _FLAT * abs(high):
+        low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
+    low, high = low - padding * (high - low), high + padding * (high - low)
+    power = 10.0 ** math.floor(math.log10((high - low) / _MOST_TICKS))
+    step = next(n * power for n in (1, 2, 5, 10, 20) if high - low < n * power * _MOST_TICKS)
+    ticks = step * np.arange(math.ceil(low / step - _FLAT), math.floor(high / step + _FLAT) + 1)
+    return Axis(label, low, high, {tick: _round(tick, step) for tick in ticks.tolist()})
+
+
+def log_axis(label: str, values: ArrayLike) -> Axis:
+    """For positive values. Over less than a power of ten, a linear axis reads better."""
+    low, high = extent(values)
+    if not 0 < 10 * low <= high:
+        return linear_axis(label, values)
+    margin = (high / low) ** _PADDING
+    low, high = low / margin, high * margin
+    powers = 10.0 ** np.arange(math.floor(math.log10(low)), math.ceil(math.log10(high)))
+    ticks = np.outer(powers, [1, 3] if high < 1000 * low else [1]).ravel()
+    shown = _thinned(ticks[(low <= ticks) & (ticks <= high)].tolist())
+    return Axis(label, low, high, {tick: _round(tick, tick) for tick in shown}, log=True)
+
+
+def setting_axis(name: str, values: Sequence[Value]) -> tuple[Axis, list[float]]:
+    """Return an axis for a hyperparameter's values, given simplest first, and their places."""
+    label, numbers = f"{name}: simple to flexible", [magnitude(value) for value in values]
+    if len(values) > _MOST_TICKS and name != "degree" and 0 < min(numbers) < max(numbers) < np.inf:
+        axis = log_axis(label, numbers)
+        backwards = FLEXIBILITY[name] < 0
+        return axis._replace(start=axis.end, end=axis.start) if backwards else axis, numbers
+    return listed_axis(label, values), list(range(len(values)))
+
+
+def listed_axis(label: str, values: Sequence[Value]) -> Axis:
+    """Give each value a slot of its own, at 0, 1, 2 and so on."""
+    ticks = _thinned(
+        list(enumerate(values)), _MOST_TICKS + (6 if label.startswith("degree") else 0)
+    )
+    return Axis(label, -0.5, len(values) - 0.5, {place: setting(value) for place, value in ticks})
+
+
+def magnitude(value: Value) -> float:
+    """Read a hyperparameter's value as a number; one that is only a name, such as scale, is 0."""
+    return 0.0 if isinstance(value, str) and value != "inf" else float(value)
+
+
+def extent(values: ArrayLike) -> tuple[float, float]:
+    numbers = np.asarray(values, np.float64)
+    numbers = numbers[np.isfinite(numbers)]
+    return (float(numbers.min()), float(numbers.max())) if numbers.size else (0.0, 1.0)
+
+
+def _thinned(items: list[Any], most: int = _MOST_TICKS) -> list[Any]:
+    return items[:: -(-len(items) // most) or 1]
+
+
+def _round(tick: float, step: float) -> str:
+    """Write a tick briefly, with the digits that tell it from its neighbours."""
+    if abs(tick) < step / 2:
+        return "0"
+    power = math.floor(math.log10(abs(tick)) + _FLAT)
+    digits = power - math.floor(math.log10(step) + _FLAT) + 1
+    if power // 3 in _SUFFIXES and digits <= 3 and step >= 100:
+        return f"{tick / 1000 ** (power // 3):.3g}{_SUFFIXES[power // 3]}"
+    if -4 < power < 15:
+        return f"{tick:.{max(digits, power + 1)}g}"
+    return np.format_float_scientific(tick, digits - 1, trim="-", exp_digits=1)

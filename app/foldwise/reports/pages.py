@@ -1,0 +1,83 @@
+"""The two pages. Each is one file with no script, and everything in it is escaped."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import jinja2
+import pyarrow as pa
+
+from foldwise.reports.diagnostic_charts import diagnostic_charts
+from foldwise.reports.fit_charts import fit_charts
+from foldwise.reports.search_charts import best_of, score_of, search_charts
+from foldwise.storage.jobs import Job
+from foldwise.storage.models import StoredModel
+from foldwise.tuning.answers import CandidateReport, Description, Report
+from foldwise.tuning.diagnosis.plots import Plots
+from foldwise.tuning.diagnosis.wording import figure, setting
+
+# A table is cut at this many rows, and says where the rest are.
+_MOST_ROWS = 25
+_VERDICTS = {
+    "good_fit": "Good fit",
+    "underfitting": "Underfitting",
+    "overfitting": "Overfitting",
+    "no_signal": "No signal",
+    None: "Not validated",
+}
+
+
+def _settings(params: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {setting(value)}" for name, value in params.items())
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("foldwise.reports"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals["most_rows"] = _MOST_ROWS
+_TEMPLATES.filters |= {
+    "figure": lambda value: "–" if value is None else figure(value),
+    "settings": _settings,
+    "grouped": lambda count: f"{round(count, 2):,}",
+    "verdict": _VERDICTS.get,
+    "score": score_of,
+    "moment": lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC",
+}
+
+
+def report_page(
+    model: StoredModel, description: Description, report: Report, plots: Plots, folds: pa.Table
+) -> str:
+    return _TEMPLATES.get_template("report.html").render(
+        model=model,
+        description=description,
+        report=report,
+        folds=folds[:_MOST_ROWS].to_pylist(),
+        fold_count=len(folds),
+        leaders=_leaders(report),
+        search_charts=list(search_charts(report)),
+        fit_charts=list(fit_charts(description, report, plots)),
+        diagnostic_charts=list(diagnostic_charts(report)),
+    )
+
+
+def index_page(
+    models: Sequence[StoredModel], jobs: Sequence[Job], aliases: Sequence[Any], page: int
+) -> str:
+    """Each list holds one more than a `page` if older ones follow."""
+    template = _TEMPLATES.get_template("index.html")
+    return template.render(models=models, jobs=jobs, aliases=aliases, page=page)
+
+
+def _leaders(report: Report) -> list[CandidateReport]:
+    """Return each kind of model's best candidate, in the order that they were tried."""
+    kinds: dict[Any, list[CandidateReport]] = {}
+    for candidate in report["candidates"]:
+        kind = candidate["type"], candidate["params"].get("kernel")
+        kinds.setdefault(kind, []).append(candidate)
+    return [best_of(candidates, report["metric"]) for candidates in kinds.values()]
