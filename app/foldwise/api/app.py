@@ -13,6 +13,7 @@ from fastapi_offline import FastAPIOffline
 from foldwise.api import (
     aliases,
     datasets,
+    exports,
     health,
     inference,
     jobs,
@@ -42,6 +43,7 @@ ROUTERS = (
     datasets.router,
     models.router,
     aliases.router,
+    exports.router,
     predictions.router,
     inference.router,
     metrics.router,

@@ -62,13 +62,19 @@ def _json_chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
 def _written_chunks(batches: Iterator[pa.RecordBatch], media_type: str) -> Iterator[bytes]:
     if media_type == CSV:
         batches = map(_without_formulas, batches)
-    writers = {CSV: pyarrow.csv.CSVWriter, ARROW: pa.ipc.new_stream, ARROW_FILE: pa.ipc.new_file}
+    writers = {CSV: _csv_writer, ARROW: pa.ipc.new_stream, ARROW_FILE: pa.ipc.new_file}
     first, sink = next(batches), _Sink()
     with writers[media_type](sink, first.schema) as writer:
         for batch in chain([first], batches):
             writer.write_batch(batch)
             yield sink.take()
     yield sink.take()
+
+
+def _csv_writer(sink: io.BytesIO, schema: pa.Schema) -> pyarrow.csv.CSVWriter:
+    # With one column, an empty cell would be a blank line, which readers skip: rows would shift.
+    options = pyarrow.csv.WriteOptions(null_string="NA" if len(schema) == 1 else "")
+    return pyarrow.csv.CSVWriter(sink, schema, write_options=options)
 
 
 class _Sink(io.BytesIO):

@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from foldwise.cli import service
+from foldwise.cli import models, service
+from foldwise.cli.display import printable
 from foldwise.errors import FoldwiseError
 
 app = typer.Typer(
@@ -15,10 +16,13 @@ app = typer.Typer(
 )
 app.command()(service.serve)
 app.command()(service.worker)
+app.command()(models.train)
+app.command()(models.report)
+app.command()(models.predict)
 
 
 def main() -> None:
     try:
         app(prog_name="foldwise")
     except FoldwiseError as error:
-        sys.exit(f"Error: {error.detail}")
+        sys.exit(f"Error: {printable(error.detail)}")

@@ -7,6 +7,7 @@ pieces/job_….3.joblib  one finished piece of a large search
 """
 
 import hashlib
+import io
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -122,6 +123,11 @@ def _summary(trained: "Trained") -> Plain:
     summary["score"] = (report["mean"] or {}).get(report["metric"])
     summary["verdict"] = (report.get("diagnosis") or {}).get("verdict")
     return dict(orjson.loads(_json(summary)))
+
+
+def joblib_bytes(value: object) -> bytes:
+    joblib.dump(value, file := io.BytesIO())
+    return file.getvalue()
 
 
 def checksum(path: Path) -> str:

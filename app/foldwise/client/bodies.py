@@ -1,0 +1,174 @@
+"""A caller's table, in whatever form, or a job's spec, as a request's body."""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import orjson
+
+from foldwise.client.files import Content, readable
+from foldwise.errors import InvalidInput
+
+# A path; a file's bytes; a pandas, Polars or Arrow table; a matrix; a list of rows; or a mapping
+# from names to columns. Most of those types belong to libraries that need not be installed.
+Table: TypeAlias = Any
+
+# Up to here JSON is the quicker way for a matrix, since it needs no column names.
+_MOST_JSON_CELLS = 20_000
+
+
+def encode(document: object) -> bytes:
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+    try:
+        return orjson.dumps(document, _plain, options)
+    except TypeError as error:
+        raise InvalidInput("invalid_table", f"JSON cannot hold this: {error}.") from error
+
+
+def body_of(table: Table, features: Callable[[], Sequence[str]] | None = None) -> Content:
+    """`features` names a matrix's columns; without it they are x0, x1 and so on."""
+    if isinstance(table, bytes):
+        return table
+    if isinstance(table, str | os.PathLike):
+        return readable(table)
+    if isinstance(table, Mapping) and set(table) in ({"rows"}, {"columns"}):
+        inner = next(iter(table.values()))
+        if isinstance(inner, Mapping) or all(isinstance(r, Mapping | list) for r in inner):
+            return encode(table)  # Already one of the service's JSON tables.
+    if isinstance(table, Mapping):
+        return encode({"columns": table})
+    if _is_records(table):
+        return encode(table)
+    if features and _is_matrix(table) and len(table) * _width(table) <= _MOST_JSON_CELLS:
+        return encode({"rows": table})
+    return _arrow_bytes(_as_arrow(table, features))
+
+
+def labelled_body(
+    table: Table, target: Any, name: str = "", features: Callable[[], Sequence[str]] | None = None
+) -> tuple[Content, str]:
+    """Join a table and its target's values, by position; return the target's name too."""
+    if isinstance(table, bytes | str | os.PathLike):
+        raise InvalidInput("invalid_table", "A file holds its own target: give that column's name.")
+    arrow, own_name = _as_arrow(table, features), getattr(target, "name", None)
+    default = "target" if "y" in arrow.column_names else "y"
+    name = name or (own_name if isinstance(own_name, str) and own_name else default)
+    if name in arrow.column_names:
+        raise InvalidInput(
+            "invalid_table",
+            f'The table already has a column "{name}". Drop it, or give its name as the target.',
+        )
+    if len(values := _column(name, target)) != len(arrow):
+        detail = f"The table has {len(arrow):,} rows, but the target has {len(values):,} values."
+        raise InvalidInput("invalid_table", detail)
+    return _arrow_bytes(arrow.append_column(name, values)), name
+
+
+def spec_body(spec: dict[str, Any], target: object) -> bytes:
+    spec = {name: value for name, value in {**spec, "target": target}.items() if value is not None}
+    if isinstance(spec.get("model"), list):
+        spec["model"] = [_model(model) for model in spec["model"]]
+    elif "model" in spec:
+        spec["model"] = _model(spec["model"])
+    return encode(_spelt_out(spec))
+
+
+def _model(model: object) -> object:
+    return {"type": model} if isinstance(model, str) else model
+
+
+def _spelt_out(value: Any) -> Any:
+    """Write infinity and NaN as words. JSON would make them null, which asks for the default."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(name): _spelt_out(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_spelt_out(inner) for inner in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _is_records(table: Table) -> bool:
+    return isinstance(table, list | tuple) and (not table or isinstance(table[0], Mapping))
+
+
+def _is_matrix(table: Table) -> bool:
+    return not hasattr(table, "__arrow_c_stream__") and not hasattr(table, "columns")
+
+
+def _width(matrix: Table) -> int:
+    if getattr(matrix, "ndim", 2) == 2 and hasattr(matrix, "__array__"):
+        return int(matrix.shape[1])
+    if isinstance(matrix, list | tuple) and all(hasattr(row, "__len__") for row in matrix):
+        widths = set(map(len, matrix))
+        if len(widths) == 1 and not isinstance(matrix[0], str):
+            return widths.pop()
+    raise InvalidInput(
+        "invalid_table",
+        f"This {type(matrix).__name__} is no table. Give a path, a DataFrame, a dict of columns, "
+        "or a dense matrix of equal rows: one row is [[1, 2]], and one column [[1], [2]].",
+    )
+
+
+def _as_arrow(table: Table, features: Callable[[], Sequence[str]] | None) -> Any:
+    import pyarrow as pa
+
+    if isinstance(table, Mapping) or hasattr(table, "iloc"):  # A pandas index is no column.
+        named = list(table.items()) if getattr(table, "ndim", 2) == 2 else _matrix(table, None)
+    elif _is_records(table):
+        names = dict.fromkeys(name for row in table for name in row)
+        named = [(name, [row.get(name) for row in table]) for name in names]
+    elif _is_matrix(table):
+        named = _matrix(table, features)
+    else:
+        return pa.table(table)
+    columns = [_column(name, cells) for name, cells in named]
+    if len(set(map(len, columns))) > 1:
+        raise InvalidInput("invalid_table", "The table's columns differ in length.")
+    return pa.table(columns, names=[str(name) for name, _ in named])
+
+
+def _matrix(matrix: Table, features: Callable[[], Sequence[str]] | None) -> list[tuple[str, Any]]:
+    width = _width(matrix)
+    names = features() if features else [f"x{j}" for j in range(width)]
+    if len(names) != width:
+        detail = f"The matrix has {width} columns, but the model reads {len(names)}."
+        raise InvalidInput("invalid_table", detail)
+    columns = matrix.T if hasattr(matrix, "T") else zip(*matrix, strict=True)
+    return list(zip(names, columns, strict=True))
+
+
+def _column(name: object, cells: Any) -> Any:
+    import pyarrow as pa
+
+    if getattr(cells, "ndim", 1) != 1 or isinstance(cells, str) or not hasattr(cells, "__len__"):
+        raise InvalidInput("invalid_table", f'"{name}" must be one column, with a value a row.')
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        # Numbers among words: the service reads them as it would in a CSV file, and names the cell.
+        return pa.array([None if _is_gap(cell) else str(cell) for cell in cells], pa.string())
+
+
+def _is_gap(cell: object) -> bool:
+    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
+
+
+def _arrow_bytes(table: Any) -> bytes:
+    import pyarrow as pa
+
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def _plain(value: Any) -> object:
+    """Arrays that orjson does not take, pandas' series, and their cells."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if _is_gap(value):
+        return None
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    raise TypeError

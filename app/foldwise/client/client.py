@@ -1,0 +1,284 @@
+"""One method for each thing that the service does. Answers are its JSON, as typed dicts."""
+
+from __future__ import annotations
+
+import os
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
+from urllib.parse import quote
+
+import httpx
+import orjson
+
+from foldwise.client.bodies import Table, body_of, encode, labelled_body, spec_body
+from foldwise.client.connection import Connection
+from foldwise.client.files import Destination, writing
+from foldwise.errors import InvalidInput, Notice, TrainingFailed
+
+if TYPE_CHECKING:
+    from foldwise.api.aliases import Alias
+    from foldwise.api.datasets import Dataset, DatasetSummary
+    from foldwise.api.jobs import Job
+    from foldwise.api.models import CrossValidation, Model, ModelSummary
+    from foldwise.api.predictions import Predictions
+    from foldwise.serving.predictor import Evaluated
+
+    class Trained(Model):
+        """`warnings` are the job's, on how its table was read. The report has the rest."""
+
+        warnings: list[Notice]
+
+
+Named = str | Mapping[str, Any]  # a reference, or an earlier answer that has an `id`
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+_MEDIA_TYPES = {
+    "csv": "text/csv",
+    "arrow": "application/vnd.apache.arrow.file",
+    "json": "application/json",
+}
+_RECONNECT_SECONDS = 0.2
+
+
+class Reading(TypedDict, total=False):
+    """How to read a file, where its content does not say."""
+
+    types: str | Mapping[str, str] | None
+    encoding: str | None
+    header: bool | None
+    day_first: bool | None
+    decimal: str | None
+    sheet: str | None
+
+
+class Client:
+    """A Foldwise service. `url` and `key` default to FOLDWISE_URL and FOLDWISE_API_KEY.
+
+    A request that is safe to repeat is repeated for `retry_seconds` if the service is restarting
+    or busy. Whatever fails raises a `FoldwiseError`, with a `code` and a `detail`.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float = 600,
+        retry_seconds: float = 30,
+    ) -> None:
+        url = url or os.environ.get("FOLDWISE_URL") or DEFAULT_URL
+        key = key or os.environ.get("FOLDWISE_API_KEY") or os.environ.get("FOLDWISE_PREDICT_KEY")
+        self._connection = Connection(url, key, timeout, retry_seconds)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def upload(self, table: Table, **reading: Unpack[Reading]) -> Dataset:
+        """Store a table, to train on it several times."""
+        request = {"body": body_of(table), "params": _query(reading), "repeatable": False}
+        return self._connection.json("POST", "/datasets", **request)
+
+    def train(
+        self,
+        table: Table = None,
+        target: Any = None,
+        *,
+        progress: Callable[[Job], object] | None = None,
+        **spec: Any,
+    ) -> Trained:
+        """Run a job to its end, and return its model. The arguments are those of `submit`."""
+        job = self.wait(self.submit(table, target, **spec), progress)
+        return {**self.model(job["model"] or ""), "warnings": job["warnings"]}
+
+    def submit(
+        self,
+        table: Table = None,
+        target: Any = None,
+        *,
+        idempotency_key: str | None = None,
+        **spec: Any,
+    ) -> Job:
+        """Start a job on a table, or on a stored `dataset`.
+
+        `target` is a column's name, or its values. Other keywords are the job spec's fields, or
+        options of `Reading`; `model="ridge"` is short for `{"type": "ridge"}`.
+        """
+        reading = {name: spec.pop(name) for name in Reading.__annotations__ if name in spec}
+        if "dataset" in spec:
+            spec["dataset"] = _id(spec["dataset"])
+        request: dict[str, Any] = {"params": _query(reading)}
+        request["headers"] = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
+        if table is None:
+            request["body"] = spec_body(spec, target)
+        elif target is None or isinstance(target, str):
+            request["form"] = {"spec": spec_body(spec, target), "file": body_of(table)}
+        else:
+            body, name = labelled_body(table, target)
+            request["form"] = {"spec": spec_body(spec, name), "file": body}
+        return self._connection.json("POST", "/jobs", **request)
+
+    def wait(self, job: Named, progress: Callable[[Job], object] | None = None) -> Job:
+        """Follow a job's events until it succeeds, through any restart of the service."""
+        while True:
+            with self._connection.stream("GET", f"/jobs/{_segment(job)}/events") as answer:
+                for state in _events(answer):
+                    if progress:
+                        progress(state)
+                    if state["status"] == "succeeded":
+                        return state
+                    if error := state["error"]:
+                        raise TrainingFailed(error["code"], error["detail"])
+                    if state["status"] == "cancelled":
+                        raise TrainingFailed("cancelled", f"Job {state['id']} was cancelled.")
+            time.sleep(_RECONNECT_SECONDS)
+
+    def job(self, job: Named) -> Job:
+        return self._connection.json("GET", f"/jobs/{_segment(job)}")
+
+    def cancel(self, job: Named) -> Job:
+        return self._connection.json("POST", f"/jobs/{_segment(job)}/cancel")
+
+    def model(self, model: Named) -> Model:
+        return self._connection.json("GET", f"/models/{_segment(model)}")
+
+    def report(self, model: Named) -> CrossValidation:
+        """The cross-validation report, with all its folds."""
+        report = self._connection.json("GET", f"/models/{_segment(model)}/cv-report")
+        while cursor := report["next"]:
+            path = f"/models/{report['model']}/cv-report"
+            page = self._connection.json("GET", path, params={"cursor": cursor})
+            report["folds"] += page["folds"]
+            report["next"] = page["next"]
+        return report
+
+    def save_report(self, model: Named, destination: Destination) -> None:
+        """Write the report, with its charts, as one HTML page."""
+        self._save(destination, "GET", f"/models/{_segment(model)}/report.html")
+
+    def predict(
+        self, model: Named, table: Table, interval: float | None = None, **reading: Unpack[Reading]
+    ) -> Predictions:
+        """A matrix has the model's features as its columns; other tables are matched by name."""
+        return self._connection.json("POST", **self._prediction(model, table, interval, reading))
+
+    def save_predictions(
+        self,
+        model: Named,
+        table: Table,
+        destination: Destination,
+        interval: float | None = None,
+        format: Literal["csv", "arrow", "json"] = "csv",
+        **reading: Unpack[Reading],
+    ) -> list[Notice]:
+        """Stream predictions to a file, and return their warnings, which JSON holds itself."""
+        request = self._prediction(model, table, interval, reading)
+        headers = self._save(
+            destination, "POST", **request, headers={"Accept": _MEDIA_TYPES[format]}
+        )
+        return list(orjson.loads(headers.get("foldwise-warnings", "[]")))
+
+    def evaluate(
+        self, model: Named, table: Table, target: Any = None, **reading: Unpack[Reading]
+    ) -> Evaluated:
+        """Score a model on a table that holds its target, or on a table and the target's values."""
+        if target is None:
+            body = body_of(table)
+        else:
+            model = self.model(model)
+            names = [feature["name"] for feature in model["features"]]
+            body, _ = labelled_body(table, target, model["target"], lambda: names)
+        path = f"/models/{_segment(model)}/evaluate"
+        return self._connection.json("POST", path, body=body, params=_query(reading))
+
+    def export(
+        self, model: Named, destination: Destination, format: Literal["json", "sklearn"] = "json"
+    ) -> None:
+        self._save(
+            destination, "GET", f"/models/{_segment(model)}/export", params={"format": format}
+        )
+
+    def set_alias(self, alias: str, model: Named) -> Alias:
+        """Point `name@alias` at a model."""
+        return self._connection.json(
+            "PUT", f"/aliases/{_segment(alias)}", body=encode({"model": _id(model)})
+        )
+
+    def datasets(self) -> Iterator[DatasetSummary]:
+        return self._listed("/datasets")
+
+    def jobs(self, status: str | None = None) -> Iterator[Job]:
+        return self._listed("/jobs", status=status)
+
+    def models(self, name: str | None = None) -> Iterator[ModelSummary]:
+        return self._listed("/models", name=name)
+
+    def delete(self, kind: Literal["datasets", "jobs", "models", "aliases"], item: Named) -> None:
+        # Never repeated: a second try with a model's name would remove a second version.
+        self._connection.json("DELETE", f"/{kind}/{_segment(item)}", repeatable=False)
+
+    def _listed(self, path: str, **params: object) -> Iterator[Any]:
+        while True:
+            page = self._connection.json("GET", path, params=params)
+            yield from page["items"]
+            if page["next"] is None:
+                return
+            params["cursor"] = page["next"]
+
+    def _prediction(
+        self, model: Named, table: Table, interval: float | None, reading: Reading
+    ) -> dict[str, Any]:
+        return {
+            "path": f"/models/{_segment(model)}/predict",
+            "body": body_of(table, partial(self._features, model)),
+            "params": {"interval": interval, **_query(reading)},
+        }
+
+    def _features(self, model: Named) -> list[str]:
+        """Ask the one route that tells them to a key that may only predict."""
+        inputs = self._connection.json("GET", f"/v2/models/{_segment(model)}")["inputs"]
+        return [tensor["name"] for tensor in inputs]
+
+    def _save(
+        self, destination: Destination, method: str, path: str, **request: Any
+    ) -> httpx.Headers:
+        with (
+            writing(destination) as file,
+            self._connection.stream(method, path, **request) as answer,
+        ):
+            file.writelines(answer.iter_bytes())
+            return answer.headers
+
+
+def _events(answer: httpx.Response) -> Iterator[Job]:
+    """Yield the jobs in an event stream, until it ends or is cut."""
+    with suppress(httpx.TransportError):
+        for line in answer.iter_lines():
+            if line.startswith("data:"):
+                yield orjson.loads(line.removeprefix("data:"))
+
+
+def _query(reading: Mapping[str, Any]) -> dict[str, Any]:
+    if isinstance(types := reading.get("types"), Mapping):
+        return {**reading, "types": ",".join(f"{name}:{kind}" for name, kind in types.items())}
+    return dict(reading)
+
+
+def _id(item: Named) -> str:
+    return item if isinstance(item, str) else item["id"]
+
+
+def _segment(item: Named) -> str:
+    """One path segment, whatever it holds: a bare `..` would lead to another route."""
+    if not _id(item).strip(".") or "/" in _id(item):
+        raise InvalidInput("invalid_reference", f'"{_id(item):.200}" is no name and no id.')
+    return quote(_id(item), safe="@")
