@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import Depends, Query, Request
-from python_multipart.exceptions import FileError, FormParserError
-from python_multipart.multipart import Field, File, create_form_parser
 
+from foldwise.api.forms import Form
 from foldwise.api.service import Service
 from foldwise.errors import InvalidInput, TooLarge
 from foldwise.settings import Settings
@@ -68,63 +67,18 @@ async def received_file(request: Request, service: Service) -> AsyncIterator[Con
 @asynccontextmanager
 async def received_form(
     request: Request, service: Service, *names: str
-) -> AsyncIterator[dict[str, Content]]:
+) -> AsyncIterator[dict[str, Path]]:
     """The parts of a multipart body, each of which may have been sent as a file or a field."""
     async with _scratch(service) as folder:
-        with ExitStack() as open_files:
-            form = _Form(names, open_files)
-            try:
-                await form.read(request, service.settings, folder)
-            except FileError as error:
-                raise error.__context__ or error from None
-            except FormParserError as error:
-                detail = f"The multipart body cannot be read: {error!s:.200}"
-                raise InvalidInput("invalid_form", detail) from error
-            yield form.parts
+        with Form(request.headers["content-type"], names, folder) as form:
+            await _pour(_batches(request, service.settings, "max_upload_bytes"), form.write)
+        yield form.parts
 
 
-def required_part(parts: dict[str, Content], name: str) -> Content:
+def required_part(parts: dict[str, Path], name: str) -> Path:
     if name not in parts:
         raise InvalidInput("invalid_form", f'The form has no complete part named "{name}".')
     return parts[name]
-
-
-class _Form:
-    def __init__(self, names: tuple[str, ...], open_files: ExitStack) -> None:
-        self.parts: dict[str, Content] = {}
-        self._names = names
-        self._open_files = open_files
-
-    async def read(self, request: Request, settings: Settings, folder: Path) -> None:
-        config = {
-            "UPLOAD_DIR": str(folder),
-            "MAX_MEMORY_FILE_SIZE": _BATCH_BYTES,
-            "MAX_FIELD_SIZE": settings.max_json_bytes,
-        }
-        headers = {"Content-Type": request.headers["content-type"].encode("latin-1")}
-        parser = create_form_parser(headers, self._add_field, self._add_file, config)
-        batches = _batches(request, settings, "max_upload_bytes")
-        await _pour(batches, lambda batch: parser.write(b"".join(batch)))
-        parser.finalize()
-
-    def _add_field(self, field: Field) -> None:
-        self._add(field.field_name, field.value or b"")
-
-    def _add_file(self, file: File) -> None:
-        self._open_files.callback(file.close)
-        content = file.file_object
-        content.seek(0)
-        self._add(file.field_name, content.read() if file.in_memory else Path(content.name))
-
-    def _add(self, label: bytes | None, content: Content) -> None:
-        name = (label or b"").decode(errors="replace")
-        if name not in self._names or name in self.parts:
-            raise InvalidInput(
-                "invalid_form",
-                f'The form has an unexpected part "{name:.80}". Send {" and ".join(self._names)}, '
-                "once. Options such as types go in the query.",
-            )
-        self.parts[name] = content
 
 
 @asynccontextmanager

@@ -8,7 +8,7 @@ from typing import Literal
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 from dbos import WorkflowSerializationFormat as Serialization
 
-from foldwise.storage.database import Connection, Database
+from foldwise.storage.database import Connection, Database, reaching_database
 from foldwise.storage.jobs import Job
 
 APPLICATION = "foldwise"
@@ -24,6 +24,7 @@ SHORT_SECONDS = 3
 SHORT_MEMORY_SHARE = 1 / 8
 
 
+@reaching_database()
 def connect(database: Database) -> DBOSClient:
     """Return a client, which enqueues but never runs anything."""
     DBOS.migrate(database.url)

@@ -49,6 +49,7 @@ class Runner:
         except _Ended:
             pass
         except FoldwiseError as error:
+            logger.warning("Job %s cannot go on (%s).", job.id, error.code)
             self.fail(job.id, error)
         self._blobs.remove(*(files.piece_key(job.id, index) for index in range(job.pieces)))
 

@@ -12,6 +12,8 @@ logger = logging.getLogger(__name__)
 
 # How soon a death or the order to stop is noticed.
 _CHECK_SECONDS = 0.1
+# Keeps a worker that cannot start from being started again in a tight loop.
+_RESTART_SECONDS = 0.5
 
 
 @contextmanager
@@ -34,7 +36,7 @@ def _supervise(settings: Settings, stop: threading.Event) -> None:
         worker.terminate()
         worker.join()
         # A clean exit means a signal to the whole group, and the API is stopping too.
-        if not stop.wait(0 if worker.exitcode else settings.stop_seconds + 1):
+        if not stop.wait(_RESTART_SECONDS if worker.exitcode else settings.stop_seconds + 1):
             logger.warning("The worker ended (exit code %s). Starting another.", worker.exitcode)
 
 

@@ -7,6 +7,8 @@ import select
 import signal
 import threading
 import time
+from functools import cache
+from pathlib import Path
 from typing import NoReturn
 
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, WorkflowStatus
@@ -20,7 +22,7 @@ from foldwise.jobs.pool import Pool
 from foldwise.jobs.processes import in_background, repeat
 from foldwise.jobs.runner import Runner
 from foldwise.settings import Settings
-from foldwise.storage.database import Database, new_id
+from foldwise.storage.database import Database, new_id, reaching_database
 from foldwise.storage.store import Store
 
 logger = logging.getLogger(__name__)
@@ -46,30 +48,39 @@ _SWEEP_BATCH = 500
 
 def run_worker(settings: Settings) -> NoReturn:
     """Work until SIGTERM or SIGINT."""
+    try:
+        _work_until_signalled(settings)
+        status = 0
+    except Exception as error:
+        logger.error("The worker failed: %s", error, exc_info=not isinstance(error, FoldwiseError))
+        status = 1
+    # Unfinished workflows must stay unfinished, for the next worker: unwinding would end them.
+    os._exit(status)
+
+
+def _work_until_signalled(settings: Settings) -> None:
     store = Store(settings)
-    lock = FileLock(settings.data_dir / "worker.lock")
     if settings.embedded:
-        _take_folder(lock)
+        _take_folder(settings.data_dir)
     worker = Worker(settings, store)
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     worker.start()
     stop.wait()
-    try:
-        worker.stop()
-    finally:
-        # Unfinished workflows must stay unfinished, for the next worker: unwinding would end them.
-        os._exit(0)
+    worker.stop()
 
 
-def _take_folder(lock: FileLock) -> None:
+@cache  # Keeps the lock alive, and so held, until the process ends.
+def _take_folder(data_dir: Path) -> FileLock:
     """Be the folder's only worker: a second would take the first's jobs for abandoned ones."""
+    lock = FileLock(data_dir / "worker.lock")
     try:
         lock.acquire(timeout=2)
     except Timeout:
         logger.warning("Another worker uses this data folder. This one waits for it to stop.")
         lock.acquire()
+    return lock
 
 
 class Worker:
@@ -100,6 +111,7 @@ class Worker:
     def stop(self) -> None:
         """Give running jobs a moment to end, then leave the rest to the next worker."""
         self._stopping = True
+        logger.info("Worker %s is stopping.", self._id)
         deadline = time.monotonic() + self._settings.stop_seconds
         for _ in range(sum(_CLAIMS.values())):
             self._places.acquire(timeout=max(0, deadline - time.monotonic()))
@@ -108,6 +120,7 @@ class Worker:
         self._store.workers.retire(self._id)
         logger.info("Worker %s has stopped.", self._id)
 
+    @reaching_database()
     def _launch_queue(self) -> None:
         # The job's own row is what must survive a power cut; a lost claim is only made again.
         database = Database(self._settings, durable=False)

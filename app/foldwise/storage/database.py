@@ -42,11 +42,8 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        try:
-            with self.engine.begin() as connection:
-                yield connection
-        except (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.TimeoutError) as error:
-            raise _explained(getattr(error, "orig", error)) from error
+        with reaching_database(), self.engine.begin() as connection:
+            yield connection
 
     @contextmanager
     def exclusive(self, *, changes_models: bool = False) -> Iterator[Connection]:
@@ -70,6 +67,15 @@ class Database:
         if before is not None:
             query = query.where(key < before)
         return self.rows(query.order_by(key.desc()).limit(limit))
+
+
+@contextmanager
+def reaching_database() -> Iterator[None]:
+    """Turn the driver's failures into our own."""
+    try:
+        yield
+    except (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.TimeoutError) as error:
+        raise _explained(getattr(error, "orig", error)) from error
 
 
 def row_by_id(connection: Connection, query: sa.Select[Any], key: str, noun: str) -> Row:
