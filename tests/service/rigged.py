@@ -1,0 +1,81 @@
+"""The `foldwise` command, with jobs that misbehave on demand, so that no test depends on timing.
+
+Words in a job's name decide what happens before it trains as usual:
+
+    held    waits until the test releases it
+    slow    takes a quarter of a second more
+    long    is estimated to take minutes
+    poison  kills its process
+    greedy  takes memory until it is stopped
+    buggy   raises an exception
+
+A ridge search over several degrees is cut into pieces, as large kernel searches are.
+New processes import the main module again, so the changes reach them too.
+"""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from foldwise.cli import main
+from foldwise.jobs import child
+
+GATES = Path(os.environ["RIG_GATES"])
+_child_main = child._main
+
+
+def misbehave(name, step):
+    with (GATES / name).open("a") as starts:
+        starts.write(f"{step} {os.getpid()}\n")
+    while "held" in name and not any((GATES / f"{name}.{s}").exists() for s in (step, "all")):
+        time.sleep(0.02)
+    if "slow" in name:
+        time.sleep(0.25)
+    if "poison" in name:
+        os.kill(os.getpid(), signal.SIGKILL)
+    if "greedy" in name:
+        _hoard = b"x" * (1200 << 20)
+        signal.pause()
+    if "buggy" in name:
+        raise ZeroDivisionError
+
+
+def rig_numerics():
+    from foldwise.families import FAMILIES
+    from foldwise.tuning import plan, training
+
+    check, train, train_piece = plan.check, training.train, training.train_piece
+
+    def rigged_check(spec, *rest):
+        checked = check(spec, *rest)
+        return checked._replace(seconds=300) if "long" in (spec.name or "") else checked
+
+    def rigged_train(spec, *rest):
+        misbehave(spec.name or "unnamed", "whole")
+        return train(spec, *rest)
+
+    def rigged_piece(spec, table, test_table, budget, index):
+        misbehave(spec.name or "unnamed", index)
+        return train_piece(spec, table, test_table, budget, index)
+
+    def piece_axis(options, size):
+        degrees = len(options.axes()["degree"])
+        return ("degree", degrees) if degrees > 1 else None
+
+    plan.check, training.train, training.train_piece = rigged_check, rigged_train, rigged_piece
+    FAMILIES["ridge"].piece_axis = piece_axis
+
+
+def child_main(*arguments):
+    rig_numerics()
+    _child_main(*arguments)
+
+
+child._main = child_main
+
+if __name__ == "__main__":
+    if "serve" in sys.argv:  # A worker itself needs no numerics, and starts sooner without.
+        rig_numerics()
+    main()

@@ -1,0 +1,124 @@
+"""Jobs while they run: following them, stopping them, and those that go wrong."""
+
+import json
+import sys
+
+import psutil
+import pytest
+
+from tests.server import PATIENCE, eventually, is_running
+from tests.service.support import (
+    PIECES,
+    RIDGE,
+    SPEC,
+    Rig,
+    blobs,
+    ended,
+    listed,
+    refusal,
+    succeeded,
+    table,
+)
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory):
+    return Rig(tmp_path_factory.mktemp("running"))
+
+
+@pytest.fixture(scope="module")
+def server(rig):
+    with rig.server(worker_memory="128MiB") as running:
+        yield running
+
+
+def test_waiting_ends_when_the_time_is_up(server, rig):
+    job = server.submit(0.2, **SPEC, name="held-waited")
+    rig.child("held-waited")
+    assert server.job(job["id"], wait=0.2)["status"] == "running"
+    refusal(server.http.delete(f"/jobs/{job['id']}"), 409, "job_not_ended")
+    rig.release("held-waited")
+    succeeded(server, job)
+
+
+def test_events_follow_a_jobs_pieces_to_its_end(server, rig):
+    job, seen = server.submit(**PIECES, name="held-followed"), []
+    with server.http.stream("GET", f"/jobs/{job['id']}/events") as stream:
+        assert stream.headers["content-type"].startswith("text/event-stream")
+        for line in stream.iter_lines():
+            if line.startswith("data:"):
+                seen.append(json.loads(line.removeprefix("data:")))
+                done = seen[-1]["progress"]["done"]
+                rig.release("held-followed", done if done < 4 else "whole")
+    assert list(dict.fromkeys(state["progress"]["done"] for state in seen)) == [0, 1, 2, 3, 4, 5]
+    assert seen[-1] == server.job(job["id"])
+    assert seen[-1]["status"] == "succeeded"
+    assert [step for step, _ in rig.starts("held-followed")] == ["0", "1", "2", "3", "whole"]
+    eventually(lambda: not blobs(server, "pieces"))
+
+
+def test_a_long_job_holds_up_only_other_long_ones(server, rig):
+    first = server.submit(**SPEC, name="long-held")
+    rig.child("long-held")
+    dataset, test = server.upload(table()), server.upload(table(seed=1))
+    second = server.submit(**RIDGE, dataset=dataset, test={"dataset": test}, name="long-second")
+    cancelled = server.submit(**SPEC, name="long-cancelled")
+
+    model = server.train(**SPEC)
+    assert server.http.post(f"/models/{model}/predict", json=table()).is_success
+    assert server.http.get("/health").json() == {"status": "ok"}
+    assert [server.job(job["id"])["status"] for job in (first, second)] == ["running", "queued"]
+    for needed in (dataset, test):
+        assert second["id"] in refusal(server.http.delete(f"/datasets/{needed}"), 409)
+    assert server.http.post(f"/jobs/{cancelled['id']}/cancel").json()["status"] == "cancelled"
+
+    rig.release("long-held")
+    succeeded(server, second)
+    server.train(**SPEC, name="long-last")
+    assert not rig.starts("long-cancelled")
+    assert server.http.delete(f"/datasets/{dataset}").status_code == 204
+
+
+def test_cancelling_kills_the_work_even_of_a_job_wrongly_judged_short(server, rig):
+    job = server.submit(**SPEC, name="held-cancelled")
+    child = rig.child("held-cancelled")
+    server.train(**SPEC)
+    for _ in range(2):
+        assert server.http.post(f"/jobs/{job['id']}/cancel").json()["status"] == "cancelled"
+    eventually(lambda: not is_running(child))
+    assert (server.job(job["id"])["status"], len(rig.starts("held-cancelled"))) == ("cancelled", 1)
+    assert not listed(server, "/models", name="held-cancelled")
+
+
+def test_a_time_out_kills_the_work(server, rig):
+    job = server.submit(PATIENCE, **SPEC, name="held-late", timeout_seconds=0.5)
+    assert (job["status"], job["error"]["code"]) == ("failed", "timeout")
+    assert "timeout_seconds (0.5)" in job["error"]["detail"]
+    ((_, pid),) = rig.starts("held-late")
+    assert not psutil.pid_exists(pid)
+
+
+def test_a_job_that_kills_its_process_gets_three_tries_and_harms_no_other(server, rig):
+    beside = server.submit(**SPEC, name="long-held-beside")
+    rig.child("long-held-beside")
+    poison, behind = server.submit(**SPEC, name="poison"), server.submit(**SPEC)
+    assert ended(server, poison)["error"]["code"] == "worker_crashed"
+    assert len(rig.starts("poison")) == 3
+    rig.release("long-held-beside")
+    succeeded(server, beside)
+    succeeded(server, behind)
+    assert len(rig.starts("long-held-beside")) == 1
+
+
+def test_an_unexpected_error_fails_the_job_once(server, rig):
+    job = server.submit(PATIENCE, **SPEC, name="buggy")
+    assert job["error"]["code"] == "internal_error"
+    assert len(rig.starts("buggy")) == 1
+    assert "ZeroDivisionError" in server.log
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells private from mapped memory")
+def test_a_job_that_outgrows_the_budget_is_stopped(server):
+    job = server.submit(PATIENCE, **SPEC, name="greedy")
+    assert job["error"]["code"] == "out_of_memory"
+    assert "FOLDWISE_WORKER_MEMORY" in job["error"]["detail"]

@@ -1,0 +1,112 @@
+"""The catalog and the blobs, without a server."""
+
+import os
+import shutil
+import time
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from foldwise.errors import Conflict
+from foldwise.settings import Settings
+from foldwise.storage import files, schema
+from foldwise.storage.jobs import Job
+from foldwise.storage.store import Store
+from foldwise.tables import Limits, ReadOptions
+from tests.server import Command, free_port
+from tests.service.support import start_together, table
+
+
+def open_store(folder):
+    return Store(Settings(data_dir=folder / "data", database_url=None, storage_url=None))
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(open_store(tmp_path)) as opened:
+        yield opened
+
+
+def add_job(store):
+    dataset = store.datasets.add(table(), ReadOptions(), Limits())
+    return store.jobs.add(Job(spec={"name": "a"}, dataset=dataset.id), None, lambda _: None, 10)
+
+
+def test_the_migrations_make_the_tables_that_the_code_expects(store):
+    with store.database.transaction() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+
+
+def test_processes_that_start_together_migrate_once(tmp_path):
+    start_together([{"FOLDWISE_DATA_DIR": str(tmp_path / "data")}] * 3)
+    with closing(open_store(tmp_path)) as store:
+        assert len(store.database.rows(schema.catalog.select())) == 1
+
+
+def test_data_from_a_newer_release_is_refused_and_left_alone(tmp_path, store):
+    with store.database.transaction() as connection:
+        connection.execute(sa.text("UPDATE alembic_version SET version_num = '99'"))
+    store.close()
+    before = (catalog := tmp_path / "data" / "catalog.sqlite").read_bytes()
+    with Command(tmp_path, "serve", port=free_port()) as command:
+        assert command.wait() == 1
+    assert "Error: The catalog is in format 99, written by a newer Foldwise" in command.log
+    assert catalog.read_bytes() == before
+
+
+def test_a_new_catalog_does_not_adopt_anothers_blobs(tmp_path, store):
+    store.close()
+    (tmp_path / "data" / "catalog.sqlite").unlink()
+    with pytest.raises(Conflict, match="belong to another catalog"):
+        open_store(tmp_path)
+
+
+def test_a_catalog_does_not_start_without_its_blobs(tmp_path, store):
+    shutil.rmtree(tmp_path / "data" / "blobs")
+    with pytest.raises(Conflict, match="stored somewhere else"):
+        open_store(tmp_path)
+
+
+def test_a_job_ends_once_however_many_workers_finish_it(store):
+    job, cancelled = add_job(store), add_job(store)
+    first, second, third = (files.Draft(f"m_{digit * 24}", "", {}) for digit in "123")
+    store.jobs.cancel(cancelled.id)
+    assert store.jobs.publish(job.id, first).status == "succeeded"
+    assert store.jobs.publish(job.id, second) is None
+    assert store.jobs.publish(cancelled.id, third) is None
+    assert store.jobs.fail(job.id, Conflict("late", "")) is None
+    assert store.jobs.start(job.id) is None
+    assert [(model.id, model.version) for model in store.models.newest(10)] == [(first.id, 1)]
+
+
+def test_a_job_that_starts_again_gets_its_whole_time(store):
+    job = add_job(store)
+    started = store.jobs.start(job.id)
+    assert store.jobs.advance(job.id, 100).seconds == 100
+    assert store.jobs.start(job.id) == started
+
+
+def test_the_sweep_removes_old_orphans_and_nothing_else(tmp_path, store):
+    waiting, done = add_job(store), add_job(store)
+    store.jobs.publish(done.id, files.Draft(model := "m_" + "1" * 24, "", {}))
+    owned = [*files.model_keys(model), files.piece_key(waiting.id, 0)]
+    orphans = [files.dataset_key("ds_1"), *files.model_keys("m_1"), files.piece_key(done.id, 0)]
+    folder = tmp_path / "data" / "blobs"
+    for key in owned + orphans:
+        with store.blobs.writing(key) as path:
+            path.touch()
+    for name in ("abandoned", "growing"):
+        (folder / "scratch" / name).mkdir()
+    yesterday = time.time() - 86_400
+    for path in folder.glob("*/*"):
+        os.utime(path, (yesterday, yesterday))
+    (folder / "scratch" / "growing" / "upload").touch()
+    (folder / files.dataset_key("ds_about_to_be_recorded")).touch()
+
+    before = set(folder.glob("*/*"))
+    store.sweep()
+    removed = {str(path.relative_to(folder)) for path in before - set(folder.glob("*/*"))}
+    assert removed == {*orphans, "scratch/abandoned"}
