@@ -71,6 +71,12 @@ def numeric_frame(rows=200, columns=5, seed=0, noise=1.0):
     return pd.DataFrame({f"x{j}": x[:, j] for j in range(columns)} | {"y": y})
 
 
+def classified_frame(rows=200, columns=5, classes=2, **how):
+    """A numeric frame whose target is cut into classes 0, 1, ... of equal size."""
+    frame = numeric_frame(rows, columns, **how)
+    return frame.assign(y=pd.qcut(frame["y"], classes, labels=False))
+
+
 def messy_frame(rows=240, seed=0, classes=0):
     """Numbers in odd units, gaps and categories; with `classes`, y is cut into that many."""
     random = np.random.default_rng(seed)

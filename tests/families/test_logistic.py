@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from foldwise.errors import InvalidInput, TrainingFailed
 from foldwise.families.context import Budget
 from tests.support import (
+    classified_frame,
     coefficients,
     fold_scores,
     messy_frame,
@@ -33,11 +34,6 @@ def logistic(**options):
 
 def exact(C=1.0, **options):
     return LogisticRegression(C=C, solver="newton-cholesky", tol=1e-12, **options)
-
-
-def labelled(rows=200, columns=5, classes=2, **how):
-    frame = numeric_frame(rows, columns, **how)
-    return frame.assign(y=pd.qcut(frame["y"], classes, labels=False))
 
 
 def assert_scores(trained, frame, estimators, scoring="neg_log_loss", rtol=1e-6, **how):
@@ -86,14 +82,14 @@ def test_lasso_folds_match_a_pipeline(classes, ratio):
     [("roc_auc", "roc_auc_ovr"), ("f1", "f1_macro"), ("accuracy", "accuracy")],
 )
 def test_other_metrics_match_a_pipeline(metric, scoring):
-    frame = labelled(classes=3)
+    frame = classified_frame(classes=3)
     trained = run(logistic(C=0.1) | {"metric": metric}, frame)
     assert_scores(trained, frame, [exact(0.1)], scoring)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_error_rate_is_one_less_the_accuracy(classes):
-    frame, spec = labelled(classes=classes), logistic(C=[1e-9, 1])
+    frame, spec = classified_frame(classes=classes), logistic(C=[1e-9, 1])
     wrong, right = (run(spec | {"metric": m}, frame) for m in ("error_rate", "accuracy"))
     np.testing.assert_allclose(fold_scores(wrong), 1 - fold_scores(right))
 
@@ -109,7 +105,7 @@ def test_the_error_rate_is_one_less_the_accuracy(classes):
     ],
 )
 def test_every_way_of_folding(cv, splitter):
-    frame, units = labelled(), np.arange(200) % 7 if "column" in cv else None
+    frame, units = classified_frame(), np.arange(200) % 7 if "column" in cv else None
     trained = run(
         logistic(C=0.5) | {"cv": cv}, frame if units is None else frame.assign(unit=units)
     )
@@ -118,7 +114,7 @@ def test_every_way_of_folding(cv, splitter):
 
 @pytest.mark.parametrize(("classes", "C"), [(2, 100.0), (3, 1.0)])
 def test_leave_one_out_forgets_even_the_only_row_of_a_level(classes, C):
-    frame = labelled(36, 2, classes, noise=3).assign(kind=["once", *"ab" * 17, "c"])
+    frame = classified_frame(36, 2, classes, noise=3).assign(kind=["once", *"ab" * 17, "c"])
     trained = run(logistic(C=C) | {"cv": {"method": "loo"}}, frame)
     x = pipeline(frame, "passthrough").fit_transform(frame.drop(columns="y"))
     expected = []
@@ -131,7 +127,7 @@ def test_leave_one_out_forgets_even_the_only_row_of_a_level(classes, C):
 
 
 def test_with_no_penalty_a_held_out_row_does_not_predict_itself():
-    frame = labelled(60, 2, noise=3).assign(kind=["once", *["usual"] * 59])
+    frame = classified_frame(60, 2, noise=3).assign(kind=["once", *["usual"] * 59])
     with_level = run(logistic(C="inf") | {"cv": {"method": "loo"}}, frame.replace("usual", "a"))
     without = run(logistic(C="inf") | {"cv": {"method": "loo"}}, frame.drop(columns="kind"))
     assert fold_scores(with_level)[0, 0] == pytest.approx(fold_scores(without)[0, 0], 1e-4)
@@ -155,13 +151,13 @@ def test_class_weights_enter_the_fit_but_not_the_score(class_weight):
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_more_columns_than_rows(classes):
-    frame = labelled(45, 90, classes)
+    frame = classified_frame(45, 90, classes)
     assert_scores(run(logistic(C=0.3), frame), frame, [exact(0.3)])
 
 
 @pytest.mark.parametrize(("rows", "columns", "classes"), [(60, 400, 2), (300, 150, 4)])
 def test_the_lasso_meets_its_optimality_conditions(rows, columns, classes):
-    frame, C = labelled(rows, columns, classes), 2.0
+    frame, C = classified_frame(rows, columns, classes), 2.0
     spec = logistic(C=C, l1_ratio=1) | {
         "cv": {"method": "none"},
         "preprocessing": {"scale": "none"},
@@ -179,10 +175,12 @@ def test_the_lasso_meets_its_optimality_conditions(rows, columns, classes):
 
 
 def test_a_large_table_gives_the_same_scores_on_any_number_of_threads():
-    frame = labelled(40_000, 105).assign(kind=np.array(list("abcdefg"))[np.arange(40_000) % 7])
+    frame = classified_frame(40_000, 105).assign(
+        kind=np.array(list("abcdefg"))[np.arange(40_000) % 7]
+    )
     spec, halves = (
         logistic(C=[1e-3, 1]) | {"cv": {"folds": 2}},
-        FOLDS.__class__(2, shuffle=True, random_state=0),
+        model_selection.StratifiedKFold(2, shuffle=True, random_state=0),
     )
     one, three = (run(spec, frame, budget=Budget(threads=threads)) for threads in (1, 3))
     assert one.report["candidates"] == three.report["candidates"]
@@ -204,7 +202,7 @@ def test_standard_errors_match_statsmodels():
 
 
 def test_multinomial_standard_errors_are_those_of_coefficients_that_sum_to_zero():
-    frame = labelled(300, 2, classes=3, noise=2)
+    frame = classified_frame(300, 2, classes=3, noise=2)
     entries = pd.DataFrame(run(logistic(C="inf"), frame).description["coefficients"])
     fit = sm.MNLogit(frame["y"].to_numpy(), sm.add_constant(frame.to_numpy()[:, :2])).fit(disp=0)
     centring = np.kron((np.eye(3) - 1 / 3)[:, 1:], np.eye(3))
@@ -218,18 +216,21 @@ def test_multinomial_standard_errors_are_those_of_coefficients_that_sum_to_zero(
 @pytest.mark.parametrize(("columns", "classes"), [(3, 2), (3, 3), (300, 2)])
 def test_separable_classes_have_no_unpenalised_fit(cv, columns, classes):
     with pytest.raises(TrainingFailed, match="no finite fit exists") as caught:
-        run(logistic(C="inf") | {"cv": {"method": cv}}, labelled(90, columns, classes, noise=0))
+        run(
+            logistic(C="inf") | {"cv": {"method": cv}},
+            classified_frame(90, columns, classes, noise=0),
+        )
     assert caught.value.code == "separable"
 
 
 def test_on_separable_classes_a_finite_c_wins():
-    report = run(logistic(C=[1, "inf"]), labelled(noise=0)).report
+    report = run(logistic(C=[1, "inf"]), classified_frame(noise=0)).report
     assert [candidate["converged"] for candidate in report["candidates"]] == [True, False]
     assert report["selected"]["params"]["C"] == 1
 
 
 def test_a_level_of_one_class_is_named_and_has_no_standard_error():
-    frame = labelled(noise=3).assign(kind="a")
+    frame = classified_frame(noise=3).assign(kind="a")
     frame.loc[frame.index[frame["y"] == 1][:8], "kind"] = "sure"
     trained = run(logistic(C="inf"), frame)
     (warning,) = (w for w in trained.report["warnings"] if w["code"] == "separable")
@@ -239,7 +240,7 @@ def test_a_level_of_one_class_is_named_and_has_no_standard_error():
 
 
 def test_dependent_terms_are_named_and_change_no_prediction():
-    frame = labelled(noise=3)
+    frame = classified_frame(noise=3)
     padded = frame.assign(shifted=frame["x0"] + 2, constant=14.62)
     trained = run(logistic(C="inf"), padded)
     (warning,) = (w for w in trained.report["warnings"] if w["code"] == "dependent_terms")
@@ -261,14 +262,14 @@ def test_a_high_degree_predicts_the_same_in_any_unit():
 
 
 def test_a_tiny_c_predicts_the_base_rate():
-    frame = labelled(classes=10)
+    frame = classified_frame(classes=10)
     frame["y"] = frame["y"] >= 7
     chances = predict(run(logistic(C=1e-7), frame), frame).probabilities
     np.testing.assert_allclose(chances[:, 1], 0.3, atol=1e-4)
 
 
 def test_extreme_held_out_values_do_not_reach_their_folds_model():
-    frame = labelled().assign(fold=np.arange(200) % 4)
+    frame = classified_frame().assign(fold=np.arange(200) % 4)
     wild = frame.copy()
     wild.loc[[0, 4], "x1"] = 1e40
     spec = logistic(C=1, degree=2) | {"cv": {"method": "column", "column": "fold"}}
@@ -287,7 +288,7 @@ def test_a_class_too_small_for_the_folds():
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_class_that_a_fold_never_saw_has_no_chance_there(classes):
-    frame = labelled(120, classes=classes).assign(fold=np.arange(120) % 3)
+    frame = classified_frame(120, classes=classes).assign(fold=np.arange(120) % 3)
     frame.loc[frame["y"] == 0, "fold"] = 0
     trained = run(logistic(C=1) | {"cv": {"method": "column", "column": "fold"}}, frame)
     held_out = trained.cv_predictions.to_pandas()
@@ -298,14 +299,17 @@ def test_a_class_that_a_fold_never_saw_has_no_chance_there(classes):
 
 @pytest.mark.parametrize("ratio", [0, 1])
 def test_the_default_grid_follows_the_datas_scale(ratio):
-    frame, spec = labelled(noise=3), logistic(l1_ratio=ratio) | {"preprocessing": {"scale": "none"}}
+    frame, spec = (
+        classified_frame(noise=3),
+        logistic(l1_ratio=ratio) | {"preprocessing": {"scale": "none"}},
+    )
     small, large = (run(spec, (frame * unit).assign(y=frame["y"])) for unit in (1e-6, 1e6))
     np.testing.assert_allclose(fold_scores(small), fold_scores(large), rtol=1e-5)
     assert 0 < small.report["best_index"] < len(small.report["candidates"]) - 1
 
 
 def test_the_lasso_reports_its_path_and_the_terms_that_it_keeps():
-    report = run(logistic(l1_ratio=1) | {"select": "one_se"}, labelled(400, 12)).report
+    report = run(logistic(l1_ratio=1) | {"select": "one_se"}, classified_frame(400, 12)).report
     path, kept = report["coefficient_path"], {s["term"]: s["kept"] for s in report["stability"]}
     assert (path["parameter"], path["terms"][0]["term"]) == ("C", "x0")
     assert path["terms"][0]["values"][0] == 0 < path["terms"][0]["values"][-1]
@@ -314,13 +318,13 @@ def test_the_lasso_reports_its_path_and_the_terms_that_it_keeps():
 
 
 def test_noise_in_many_columns_is_no_signal():
-    frame = labelled(500, 300, noise=1e6)
+    frame = classified_frame(500, 300, noise=1e6)
     assert run(logistic(), frame).report["diagnosis"]["verdict"] == "no_signal"
 
 
 def test_too_many_terms_are_refused_at_once():
     with pytest.raises(InvalidInput, match="1,929,500 terms"):
-        run(logistic(degree=4), labelled(2000, 80))
+        run(logistic(degree=4), classified_frame(2000, 80))
 
 
 def test_auto_finds_a_curved_boundary():

@@ -4,7 +4,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from foldwise.families.base import Cost, Size, count_candidates
+from foldwise.families.c_grid import GRID
 from foldwise.families.context import Budget
+from foldwise.families.descent import GradientDescent
 from foldwise.families.options import Options
 from foldwise.families.tiling import Tiling
 from foldwise.features.layout import Layout
@@ -28,12 +30,11 @@ def folds_at_once(tiling: Tiling, rows: int, width: int, dtype: DTypeLike, budge
     return int(min(max(room // own, 1), budget.threads))
 
 
-def classifier_cost(options: Options, size: Size, derived: int, steps: int = _STEPS) -> Cost:
-    """`derived` is the length of a default grid, and `steps` the passes for a candidate."""
+def classifier_cost(options: Options, size: Size, solver: GradientDescent | None = None) -> Cost:
     axes = options.axes()
     layouts = [Layout(size.schema, degree=int(degree)) for degree in axes["degree"] or ()]
-    candidates = count_candidates(axes, derived) / len(layouts)
-    costs = [_cost(layout, candidates, steps, size) for layout in layouts]
+    candidates = count_candidates(axes, GRID) / len(layouts)
+    costs = [_cost(layout, candidates, size, solver) for layout in layouts]
     seconds, memory, terms = zip(*costs, strict=True)
     return Cost(sum(seconds), max(memory), max(terms))
 
@@ -42,7 +43,7 @@ def curved_degrees(size: Size, most_terms: float) -> list[int]:
     return [d for d in (2, 3) if size.terms(1) < size.terms(d) <= most_terms]
 
 
-def _cost(layout: Layout, candidates: float, steps: int, size: Size) -> Cost:
+def _cost(layout: Layout, candidates: float, size: Size, solver: GradientDescent | None) -> Cost:
     width, fits, terms = size.classes if size.classes > 2 else 1, size.folds + 1, float(layout.size)
     categories = len(size.schema.categories)
     stored = float(layout.scaled + len(layout.flagged) + categories)
@@ -51,7 +52,8 @@ def _cost(layout: Layout, candidates: float, steps: int, size: Size) -> Cost:
     step = size.rows * (products + width * (1 + categories) / _LOSSES_A_SECOND)
     # Where each fold is nearly all the rows, one fit lends its Hessians to the others.
     hessians = _HESSIANS * width * (1 if size.folds == size.rows > terms else fits)
-    seconds = fits * (_SECONDS_A_FOLD + candidates * steps * (step + _SECONDS_A_STEP))
+    seconds = fits * (_SECONDS_A_FOLD + candidates * _STEPS * (step + _SECONDS_A_STEP))
+    seconds += solver.seconds(fits, candidates * step / 2) if solver else 0
     seconds += hessians * (size.rows * stored * min(stored, rank) + rank**3) / _PRODUCTS_A_SECOND
     held = 8 * fits * (candidates * width + 8) * terms + 8 * 12 * size.rows * width
     copies = 3 if terms > size.rows else 1.3

@@ -16,7 +16,8 @@ from foldwise.solvers.gradient_descent import Descent, Runs, Surface, descend
 # Enough for terms whose curvatures differ by some thousands to one.
 _MOST_ITERATIONS = 50_000
 # What an estimate of the time assumes where no limit is given.
-_USUAL_ITERATIONS = 1000
+_USUAL_ITERATIONS = 500
+_SECONDS_AN_ITERATION = 5e-5
 # A longer cost history is thinned to this many points.
 _MOST_COSTS = 1000
 
@@ -35,9 +36,10 @@ class GradientDescent(Strict):
         1e-7, ge=0, lt=1, strict=True, description="Stop at this share of the first gradient."
     )
 
-    @property
-    def usual_iterations(self) -> int:
-        return int(np.mean(self.max_iterations or _USUAL_ITERATIONS))
+    def seconds(self, fits: int, gradient: float) -> float:
+        """Estimate the time, given that for one gradient of every candidate."""
+        iterations = min(int(np.max(self.max_iterations or _USUAL_ITERATIONS)), _MOST_ITERATIONS)
+        return fits * iterations * (gradient + _SECONDS_AN_ITERATION)
 
     def run(
         self, surface: Surface, ridges: Vector, lassos: Vector, candidates: Sequence[Params]

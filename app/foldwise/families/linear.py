@@ -3,11 +3,12 @@
 from typing import Literal
 
 from foldwise.families.base import Size
-from foldwise.families.options import Degrees, Options
+from foldwise.families.descent import DescentOptions
+from foldwise.families.options import Degrees
 from foldwise.families.ridge import Ridge, RidgeSweep
 
 
-class LinearOptions(Options):
+class LinearOptions(DescentOptions):
     """Least squares with no penalty, with standard errors."""
 
     type: Literal["linear"]

@@ -103,7 +103,7 @@ class LinearSVM(LinearFamily):
     sweep = LinearSVMSweep
 
     def cost(self, options: Options, size: Size) -> Cost:
-        return classifier_cost(options, size, c_grid.GRID)
+        return classifier_cost(options, size)
 
     def predictor(self, encoder: Encoder, values: dict[str, Any]) -> Callable[[Block], Decision]:
         decide, lengths = super().predictor(encoder, values), _lengths(values["coefficients"])

@@ -159,11 +159,7 @@ class Logistic(LinearFamily):
     logits = True
 
     def cost(self, options: LogisticOptions, size: Size) -> Cost:
-        if options.solver:
-            return classifier_cost(
-                options, size, c_grid.GRID, options.solver.usual_iterations // 10
-            )
-        return classifier_cost(options, size, c_grid.GRID)
+        return classifier_cost(options, size, options.solver)
 
     def automatic(self, size: Size) -> Options | None:
         # Fewer terms than rows, and Hessians that take about a second in all.

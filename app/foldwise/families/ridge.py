@@ -8,9 +8,12 @@ import numpy as np
 
 from foldwise.errors import Notice
 from foldwise.families.base import Cost, Fit, Scores, Size, count_candidates
+from foldwise.families.descent import DescentOptions, GradientDescent
 from foldwise.families.folds import Folds
 from foldwise.families.least_squares import LeastSquaresFamily, LeastSquaresSweep, Solution
+from foldwise.families.least_squares_descent import descend_least_squares
 from foldwise.families.leave_one_out import leave_one_out
+from foldwise.families.linear_model import describe_coefficients
 from foldwise.families.moments import Centred
 from foldwise.families.options import Degrees, NonNegatives, Options, Params
 from foldwise.families.problem import Problem
@@ -23,7 +26,7 @@ _ALPHAS = 50
 _WEAKEST, _STRONGEST = 1e-5, 1e2
 
 
-class RidgeOptions(Options):
+class RidgeOptions(DescentOptions):
     """Least squares with a penalty on the squared weights."""
 
     type: Literal["ridge"]
@@ -35,7 +38,7 @@ class RidgeOptions(Options):
 class RidgeSweep(LeastSquaresSweep):
     def __init__(self, problem: Problem, options: Any) -> None:
         # Leave-one-out follows from the fit on all the rows, so no part needs sums of its own.
-        self.closed_form = problem.folds.leave_one_out
+        self.closed_form = problem.folds.leave_one_out and not options.solver
         if self.closed_form:
             problem = replace(problem, folds=Folds.none(problem.design.size))
         super().__init__(problem, options)
@@ -50,6 +53,10 @@ class RidgeSweep(LeastSquaresSweep):
 
     def solve(self, data: Centred, candidates: Sequence[Params], final: bool = False) -> Solution:
         alphas = _alphas(candidates)
+        if solver := self.options.solver:
+            return Solution(
+                data.encoder, *descend_least_squares(solver, data, alphas, candidates)[:2]
+            )
         weights = data.spectrum(alphas.min()).path(alphas)
         return Solution(data.encoder, data.with_intercepts(weights), np.ones(len(alphas), bool))
 
@@ -73,6 +80,8 @@ class RidgeSweep(LeastSquaresSweep):
         return self.solve(self.centred(self.layout(line[0]), None), line).coefficients[:, 1:]
 
     def refit(self, candidate: Params) -> Fit:
+        if self.options.solver:
+            return self._refit_by_descent(candidate)
         if candidate.get("alpha"):
             fit = super().refit(candidate)
         else:
@@ -86,13 +95,32 @@ class RidgeSweep(LeastSquaresSweep):
             fit.notices.append(Notice(code="shared_preprocessing", message=message))
         return fit
 
+    def layout(self, candidate: Params) -> Layout:
+        """Scaling changes the steps of gradient descent even where there is no penalty."""
+        return super().layout(candidate | {"alpha": 1} if self.options.solver else candidate)
+
+    def _refit_by_descent(self, candidate: Params) -> Fit:
+        solver: GradientDescent = self.options.solver
+        data = self.centred(self.layout(candidate), None)
+        descent = descend_least_squares(solver, data, _alphas([candidate]), [candidate])
+        details = {"coefficients": describe_coefficients(data.encoder, descent.coefficients)}
+        fit = Fit(data.encoder, {"coefficients": descent.coefficients}, details)
+        return solver.reported(fit, descent, candidate)
+
 
 class Ridge(LeastSquaresFamily):
     options = RidgeOptions
     sweep = RidgeSweep
     default_alphas = _ALPHAS
 
-    def cost(self, options: Options, size: Size) -> Cost:
+    def cost(self, options: Any, size: Size) -> Cost:
+        if options.solver:
+            cost = super().cost(options, size)
+            products = (
+                count_candidates(options.axes(), _ALPHAS) * cost.terms * min(cost.terms, size.rows)
+            )
+            seconds = options.solver.seconds(size.folds + 1, products / 2e10)
+            return cost._replace(seconds=cost.seconds + seconds)
         if size.folds != size.rows:
             return super().cost(options, size)
         # The closed form costs about what one more fold does, and keeps each row's scores.

@@ -117,6 +117,15 @@ class Stability(TypedDict):
     kept: float
 
 
+class CostHistory(TypedDict):
+    """The final fit's cost after each of these iterations of gradient descent."""
+
+    iterations: list[int]
+    costs: list[float]
+    learning_rate: float
+    stopped_early: bool
+
+
 class ProbeReport(TypedDict):
     """A quick rival and the model, scored on the same held-out rows.
 
@@ -208,6 +217,7 @@ class Report(TypedDict):
     one_se_index: int
     coefficient_path: NotRequired[CoefficientPath]
     stability: NotRequired[list[Stability]]
+    cost_history: NotRequired[CostHistory]
     diagnosis: Diagnosis
     learning_curve: NotRequired[LearningCurve]
     bias_variance: NotRequired[BiasVariance]
