@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike
 
 from foldwise.families.options import FLEXIBILITY, Value
 from foldwise.solvers.arrays import Vector
-from foldwise.tuning.diagnosis.wording import setting
+from foldwise.tuning.diagnosis.figures import SUFFIXES, setting
 
 # As many labels as fit along a phone's width.
 _MOST_TICKS = 6
 _PADDING = 0.04
-_SUFFIXES = {1: "k", 2: "M", 3: "G", 4: "T"}
 # Values that differ by less than this share differ by rounding.
 _FLAT = 1e-9
 
@@ -65,14 +64,14 @@ def setting_axis(name: str, values: Sequence[Value]) -> tuple[Axis, list[float]]
         axis = log_axis(label, numbers)
         backwards = FLEXIBILITY[name] < 0
         return axis._replace(start=axis.end, end=axis.start) if backwards else axis, numbers
-    return listed_axis(label, values), list(range(len(values)))
-
-
-def listed_axis(label: str, values: Sequence[Value]) -> Axis:
-    """Give each value a slot of its own, at 0, 1, 2 and so on."""
-    ticks = _thinned(
-        list(enumerate(values)), _MOST_TICKS + (6 if label.startswith("degree") else 0)
+    return listed_axis(label, values, 2 * _MOST_TICKS if name == "degree" else _MOST_TICKS), list(
+        range(len(values))
     )
+
+
+def listed_axis(label: str, values: Sequence[Value], most: int = _MOST_TICKS) -> Axis:
+    """Give each value a slot of its own, at 0, 1, 2 and so on."""
+    ticks = _thinned(list(enumerate(values)), most)
     return Axis(label, -0.5, len(values) - 0.5, {place: setting(value) for place, value in ticks})
 
 
@@ -97,8 +96,8 @@ def _round(tick: float, step: float) -> str:
         return "0"
     power = math.floor(math.log10(abs(tick)) + _FLAT)
     digits = power - math.floor(math.log10(step) + _FLAT) + 1
-    if power // 3 in _SUFFIXES and digits <= 3 and step >= 100:
-        return f"{tick / 1000 ** (power // 3):.3g}{_SUFFIXES[power // 3]}"
+    if power // 3 in SUFFIXES and digits <= 3 and step >= 100:
+        return f"{tick / 1000 ** (power // 3):.3g}{SUFFIXES[power // 3]}"
     if -4 < power < 15:
         return f"{tick:.{max(digits, power + 1)}g}"
     return np.format_float_scientific(tick, digits - 1, trim="-", exp_digits=1)

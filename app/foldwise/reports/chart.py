@@ -28,6 +28,7 @@ class Chart:
     x: Axis
     y: Axis
     marks: list[Mark] = field(default_factory=list)
+    texts: list[tuple[str, str]] = field(default_factory=list)  # points, and what they say
     legend: list[tuple[str, str]] = field(default_factory=list)  # names and their styles
     # The frame, in units that are about a pixel on a phone.
     width: ClassVar[int] = 300
@@ -69,6 +70,9 @@ class Chart:
         """Fill one slot of two listed axes."""
         outline = self._strokes(x + np.array([-1, 1, 1, -1]) / 2, y + np.array([-1, -1, 1, 1]) / 2)
         self.marks.append(Mark(style, outline + "z", hint, opacity))
+
+    def write(self, x: float, y: float, text: str) -> None:
+        self.texts.append((self._points([x], [y])[0], text))
 
     def _add(self, style: str, path: str, name: str) -> None:
         if path:

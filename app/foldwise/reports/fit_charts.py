@@ -9,8 +9,8 @@ from foldwise.reports.axes import extent, linear_axis
 from foldwise.reports.chart import Chart
 from foldwise.solvers.arrays import Matrix
 from foldwise.tuning.answers import Description, Report
+from foldwise.tuning.diagnosis.figures import figure
 from foldwise.tuning.diagnosis.plots import INTERVAL, Boundary, Curve, Plots, Predictions, Roc
-from foldwise.tuning.diagnosis.wording import figure
 
 
 def fit_charts(description: Description, report: Report, plots: Plots) -> Iterator[Chart]:
@@ -28,7 +28,7 @@ def fit_charts(description: Description, report: Report, plots: Plots) -> Iterat
 def _predictions(description: Description, points: Predictions) -> Chart:
     target, actual, predicted = description["target"], points["actual"], points["predicted"]
     span = _near(actual, predicted)
-    caption = f"Each of {_rows(description, len(actual))}, predicted by the fold that held it out."
+    caption = f"Held-out predictions for {_rows(description, len(actual))}."
     x, y = linear_axis(f"actual {target}", actual), linear_axis(f"predicted {target}", span)
     chart = Chart("Predicted against actual", caption + _beyond(predicted, span), x, y)
     chart.line([x.start, x.end], [x.start, x.end], "dashed grey", "perfect")
@@ -77,7 +77,8 @@ def _chances(description: Description, curve: Curve) -> Chart:
 
 
 def _boundary(description: Description, boundary: Boundary) -> Chart:
-    grid, points, labels = (np.array(boundary[k]) for k in ("grid", "points", "labels"))  # type: ignore[literal-required]
+    grid, points = np.array(boundary["grid"]), np.array(boundary["points"])
+    labels = np.array(boundary["labels"])
     names = (feature["name"] for feature in description["features"])
     x, y = (linear_axis(name, values, 0) for name, values in zip(names, grid, strict=True))
     caption = f"The final model's choice of class, over {_rows(description, len(labels))}."
@@ -93,7 +94,8 @@ def _boundary(description: Description, boundary: Boundary) -> Chart:
         chart.outlines(rings, f"area c{label}")
         chart.outlines(_contour(grid, lead, 0), "line thin ink")
     if "support" in boundary:
-        margins = [line for level in (-1, 1) for line in _contour(grid, outputs[0], level)]
+        sides = [outputs[0], -outputs[0]] if len(outputs) == 1 else outputs
+        margins = [line for side in sides for line in _contour(grid, side, 1)]
         chart.outlines(margins, "line thin dashed ink", "margin")
         support = points[:, boundary["support"]]
         chart.dots(support[0], support[1], "ring ink", "support vector")
@@ -127,4 +129,6 @@ def _rows(description: Description, shown: int) -> str:
 
 
 def _class_names(description: Description) -> list[str]:
-    return [str(label) for label in description["classes"] or ()]
+    """Numbers and truth values say little without their column's name."""
+    target, classes = description["target"], description["classes"] or ()
+    return [label if isinstance(label, str) else f"{target} = {label}" for label in classes]

@@ -12,12 +12,14 @@ from foldwise.reports.fit_charts import fit_charts
 from foldwise.reports.search_charts import best_of, score_of, search_charts
 from foldwise.storage.jobs import Job
 from foldwise.storage.models import StoredModel
-from foldwise.tuning.answers import CandidateReport, Description, Report
+from foldwise.tuning.answers import CandidateReport, Coefficient, Description, Report
+from foldwise.tuning.diagnosis.figures import figure, setting
 from foldwise.tuning.diagnosis.plots import Plots
-from foldwise.tuning.diagnosis.wording import figure, setting
 
 # A table is cut at this many rows, and says where the rest are.
-_MOST_ROWS = 25
+_MOST_ROWS = 20
+# As many letters as fit along a chart's axis.
+_MOST_LETTERS = 44
 _VERDICTS = {
     "good_fit": "Good fit",
     "underfitting": "Underfitting",
@@ -29,6 +31,11 @@ _VERDICTS = {
 
 def _settings(params: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} {setting(value)}" for name, value in params.items())
+
+
+def _brief(name: object) -> str:
+    text = str(name)
+    return text if len(text) <= _MOST_LETTERS else text[: _MOST_LETTERS - 1] + "…"
 
 
 _TEMPLATES = jinja2.Environment(
@@ -43,6 +50,7 @@ _TEMPLATES.globals["most_rows"] = _MOST_ROWS
 _TEMPLATES.filters |= {
     "figure": lambda value: "–" if value is None else figure(value),
     "settings": _settings,
+    "brief": _brief,
     "grouped": lambda count: f"{round(count, 2):,}",
     "verdict": _VERDICTS.get,
     "score": score_of,
@@ -60,6 +68,7 @@ def report_page(
         folds=folds[:_MOST_ROWS].to_pylist(),
         fold_count=len(folds),
         leaders=_leaders(report),
+        terms=_terms(description, report),
         search_charts=list(search_charts(report)),
         fit_charts=list(fit_charts(description, report, plots)),
         diagnostic_charts=list(diagnostic_charts(report)),
@@ -72,6 +81,18 @@ def index_page(
     """Each list holds one more than a `page` if older ones follow."""
     template = _TEMPLATES.get_template("index.html")
     return template.render(models=models, jobs=jobs, aliases=aliases, page=page)
+
+
+def _terms(description: Description, report: Report) -> dict[str, list[Coefficient]]:
+    """Return each term in use with its coefficients; the weightiest first, if not all will fit."""
+    terms: dict[str, list[Coefficient]] = {}
+    for entry in description["coefficients"] or ():
+        terms.setdefault(entry["term"], []).append(entry)
+    terms = {term: own for term, own in terms.items() if any(entry["value"] for entry in own)}
+    if len(terms) <= _MOST_ROWS or "coefficient_path" not in report:
+        return terms
+    weightiest = ["(intercept)", *(term["term"] for term in report["coefficient_path"]["terms"])]
+    return {term: terms[term] for term in weightiest if term in terms} | terms
 
 
 def _leaders(report: Report) -> list[CandidateReport]:

@@ -17,11 +17,13 @@ from foldwise.reports.axes import (
 )
 from foldwise.reports.chart import Chart
 from foldwise.tuning.answers import CandidateReport, Report
+from foldwise.tuning.diagnosis.figures import figure, setting
 from foldwise.tuning.diagnosis.plots import COLOURS
-from foldwise.tuning.diagnosis.wording import figure, setting
 from foldwise.tuning.metrics import METRICS
 
 _MOST_POINTS, _MOST_CELLS = 200, 20
+# As many as fit across a chart.
+_MOST_DIGITS = 44
 # An axis of errors reaches at most this factor beyond the ones that matter.
 _REACH = 100
 
@@ -85,7 +87,9 @@ def _validation_curve(
     train = [c["train_mean"] if c["converged"] else None for c in line]
     validation, baseline = [score_of(c) for c in line], report["baseline"][metric]
     x, places = setting_axis(name, values)
-    y = score_axis(metric, [*train, *validation], [score_of(selected), baseline])
+    score, error = score_of(selected) or 0, selected["std_error"] or 0
+    band = [score - min(error, abs(score) / 2), score + error]
+    y = score_axis(metric, [*train, *validation, *band], [score, baseline])
     caption = (
         "Too simple, and both scores are poor; too flexible, and they part. The band is one "
         "standard error between folds."
@@ -112,10 +116,11 @@ def _heat_map(report: Report, selected: CandidateReport, pool: list[CandidateRep
             if (score := scores.get((cost, gamma))) is not None:
                 hint = f"C {setting(cost)}, gamma {setting(gamma)}: {figure(score)}"
                 strength = (ranked.index(score) + 1) / len(ranked)
-                chart.cell(x, y, "cell c0", hint, round(0.08 + 0.87 * strength**2, 2))
-    place = costs.index(params["C"]), gammas.index(params["gamma"])
-    chart.dots([place[0]], [place[1]], "ring c1", "selected")
-    chart.dots([place[0]], [place[1]], "hole")
+                chart.cell(x, y, "cell c0", hint, round(0.05 + 0.6 * strength**2, 2))
+                if len(costs) * len(figure(score)) <= _MOST_DIGITS:
+                    chart.write(x, y, figure(score))
+    chart.cell(costs.index(params["C"]), gammas.index(params["gamma"]), "line c1", "selected")
+    chart.legend.append(("selected", "line c1"))
     return chart
 
 

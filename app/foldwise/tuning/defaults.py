@@ -41,7 +41,8 @@ def resolve_task(spec: JobSpec, target: Column, table: pa.Table) -> Task:
 
 
 def resolve(spec: JobSpec, task: Task, size: Size, class_shares: Vector) -> JobSpec:
-    model = _automatic(spec, task, size) if isinstance(spec.model, Auto) else spec.model
+    automatic = isinstance(spec.model, Auto)
+    model = _automatic(spec, task, size) if automatic else spec.model
     spec = spec.model_copy(update={"task": task, "model": model})
     uncalibrated = [model.type for model in spec.models if not FAMILIES[model.type].logits]
     if spec.metric == "log_loss" and uncalibrated:
@@ -57,7 +58,11 @@ def resolve(spec: JobSpec, task: Task, size: Size, class_shares: Vector) -> JobS
     else:
         rare = class_shares.min() < RARE_CLASS * class_shares.sum()
         metric = "balanced_accuracy" if rare else "error_rate"
-    return spec.model_copy(update={"metric": spec.metric or metric})
+    resolved: dict[str, str] = {"metric": spec.metric or metric}
+    if automatic and resolved["metric"] == "balanced_accuracy" and spec.class_weight is None:
+        # Unweighted, only a model that memorises its rows ever predicts the rare class, and wins.
+        resolved["class_weight"] = "balanced"
+    return spec.model_copy(update=resolved)
 
 
 def _automatic(spec: JobSpec, task: Task, size: Size) -> list[Options]:

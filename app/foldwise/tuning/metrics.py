@@ -19,6 +19,10 @@ class Metric(NamedTuple):
     sign: int  # times the score, lower is better
     needs_variety: bool = False  # undefined where all the rows have one target
 
+    def shortfall(self, score: float) -> float:
+        """Return how far a score is from perfect."""
+        return score if self.sign > 0 else 1 - score
+
 
 METRICS = {
     metric.name: metric

@@ -78,6 +78,8 @@ class Judge:
             groups = read_keys(self.table, self.spec, self.source_rows[rows])
             deviations = np.bincount(groups, deviations)[1:]  # type: ignore[arg-type]
         error = np.sqrt(deviations @ deviations * len(deviations) / max(len(deviations) - 1, 1))
+        # Every pair of rows counts in both their losses, so each row sways the mean twice.
+        error *= 2 if self.scoring.metric in _RANKING else 1
         return Comparison(held - challenged, 1 - challenged / held, mean / max(error, 1e-9))
 
     def shares(self, rows: Indices) -> Vector:

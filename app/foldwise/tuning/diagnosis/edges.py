@@ -7,7 +7,7 @@ import numpy as np
 from foldwise.errors import Notice
 from foldwise.families.options import FLEXIBILITY
 from foldwise.tuning.answers import Report
-from foldwise.tuning.diagnosis.wording import figure, setting
+from foldwise.tuning.diagnosis.figures import figure, setting
 from foldwise.tuning.metrics import METRICS
 from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.search import Candidate
@@ -26,7 +26,7 @@ _ROOM = 0.1
 def grid_edges(outcome: Outcome, report: Report) -> list[Notice]:
     best = outcome.candidates[outcome.selection.best]
     siblings = [c for c in outcome.candidates if c.search is best.search and c.loss < math.inf]
-    baseline = _shortfall(report["baseline"][report["metric"]] or 0, best)
+    baseline = METRICS[report["metric"]].shortfall(report["baseline"][report["metric"]] or 0)
     notices = []
     for name in FLEXIBILITY:
         inner = _inside(best, name, siblings)
@@ -51,20 +51,16 @@ def _inside(best: Candidate, name: str, siblings: list[Candidate]) -> Candidate 
 
 
 def _still_improving(best: Candidate, inner: Candidate, name: str, baseline: float) -> bool:
-    gain, loss = inner.loss - best.loss, _shortfall(best.score, best)
+    shortfall = METRICS[best.search.scoring.metric].shortfall
+    gain, loss = inner.loss - best.loss, shortfall(best.score)
     differences = inner.validation - best.validation
     differences = differences[np.isfinite(differences)]
     noise = differences.std(ddof=1) / np.sqrt(len(differences)) if len(differences) > 1 else 0
     if gain <= noise:
         return False
     simpler = FLEXIBILITY[name] * (best.params[name] - inner.params[name]) < 0
-    room = simpler and loss - _shortfall(best.train_mean, best) > _ROOM * loss
+    room = simpler and loss - shortfall(best.train_mean) > _ROOM * loss
     return room or gain > max(_WORTHWHILE * loss, _NEGLIGIBLE * baseline)
-
-
-def _shortfall(score: float, candidate: Candidate) -> float:
-    """How far a score is from perfect."""
-    return score if METRICS[candidate.search.scoring.metric].sign > 0 else 1 - score
 
 
 def _message(best: Candidate, inner: Candidate, name: str) -> str:

@@ -5,8 +5,9 @@ import pyarrow as pa
 from foldwise.tuning.answers import Report
 from foldwise.tuning.diagnosis.edges import grid_edges
 from foldwise.tuning.diagnosis.folding import unsuited_folds
-from foldwise.tuning.diagnosis.imbalance import neglected_class
+from foldwise.tuning.diagnosis.imbalance import neglected_class, weighted_probabilities
 from foldwise.tuning.diagnosis.leakage import leakage
+from foldwise.tuning.diagnosis.outliers import outliers
 from foldwise.tuning.diagnosis.sample import Sample
 from foldwise.tuning.diagnosis.verdict import judge_fit
 from foldwise.tuning.diagnosis.wording import UNJUDGED, explain
@@ -22,7 +23,8 @@ def add_findings(report: Report, outcome: Outcome, table: pa.Table) -> Report:
         finding = judge_fit(outcome, sample, table)
         neglect = neglected_class(prepared.spec, report)
         warnings += [neglect.notice()] if neglect else []
+        warnings += weighted_probabilities(outcome) + outliers(outcome)
         # With nothing to learn, the strongest penalty always wins.
         warnings += grid_edges(outcome, report) if finding.verdict != "no_signal" else []
-        diagnosis = explain(finding, outcome, sample, report, warnings, neglect)
+        diagnosis = explain(finding, outcome, report, warnings, neglect)
     return {**report, "diagnosis": diagnosis, "warnings": warnings + report["warnings"]}

@@ -7,6 +7,7 @@ import numpy as np
 from foldwise.errors import Notice, quoted
 from foldwise.tuning.answers import Report
 from foldwise.tuning.diagnosis.rivals import BALANCED
+from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.spec import JobSpec
 
 # A class is neglected if it has at most half an even share, and so few of its rows are found.
@@ -32,13 +33,25 @@ def neglected_class(spec: JobSpec, report: Report) -> Neglect | None:
         return None
     worst = neglected[shares[neglected].argmax()]
     name = f"class {quoted([matrix['classes'][worst]])} ({shares[worst]:.1%} of the rows)"
-    finds = f"finds only {found[worst]:.1%} of" if counts[:, worst].any() else "never predicts"
+    never = "never rightly predicts" if counts[:, worst].any() else "never predicts"
+    finds = f"finds only {found[worst]:.1%} of" if found[worst] else never
     fact = (
         f"The model {finds} {name}. Its accuracy of {counts.trace() / actual.sum():.1%} says "
         f"little: always answering {quoted([matrix['classes'][shares.argmax()]])} gets "
         f"{shares.max():.1%}."
     )
     return Neglect(fact, _remedy(spec))
+
+
+def weighted_probabilities(outcome: Outcome) -> list[Notice]:
+    """A calibrated model's probabilities do not depend on the weights; a logistic one's do."""
+    if outcome.prepared.spec.class_weight is None or not outcome.selected.search.family.logits:
+        return []
+    message = (
+        "class_weight is set, so the probabilities are those of the reweighted classes and "
+        "overstate the favoured ones. For true probabilities, train logistic without it."
+    )
+    return [Notice(code="weighted_probabilities", message=message)]
 
 
 def _remedy(spec: JobSpec) -> str:

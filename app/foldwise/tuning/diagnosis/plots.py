@@ -14,7 +14,7 @@ from foldwise.tuning.model import Model
 from foldwise.tuning.outcome import Outcome
 
 # More dots, colours or corners than these cannot be told apart on a chart.
-_DOTS, COLOURS, _CORNERS = 600, 8, 150
+_DOTS, COLOURS, _CORNERS = 600, 10, 150
 _RANKED_ROWS = 10_000
 _MESH, _PADDING = 80, 0.05
 INTERVAL = 0.9
@@ -52,7 +52,7 @@ class Boundary(TypedDict):
     labels: Indices
     grid: Matrix  # (2, mesh)
     outputs: Tensor  # (width, mesh of the second feature, mesh of the first)
-    support: NotRequired[Mask]  # given for a margin between two classes
+    support: NotRequired[Mask]  # given where the model has a margin
 
 
 class Plots(TypedDict, total=False):
@@ -146,8 +146,10 @@ def _boundary(model: Model, points: Matrix, labels: Indices) -> Boundary:
     surface = np.ascontiguousarray(outputs.T, np.float32).reshape(-1, _MESH, _MESH)
     boundary = Boundary(points=points, labels=labels, grid=grid, outputs=surface)
     own, distances = model.decision(_block(model, list(points)))
-    if distances is not None and len(surface) == 1:
-        boundary["support"] = own[:, 0] * (2 * labels - 1) <= 1 + _ON_MARGIN
+    if distances is not None:
+        favoured = np.arange(len(model.target.classes))[-len(surface) :]
+        sides = np.where(labels[:, None] == favoured, 1, -1)
+        boundary["support"] = (own * sides <= 1 + _ON_MARGIN).any(axis=1)
     return boundary
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from foldwise.families.problem import Problem
 from foldwise.solvers.arrays import Indices, Matrix, Vector
 from foldwise.tuning.answers import ProbeName
 from foldwise.tuning.diagnosis.probes import Fitted, ridge, stepwise
@@ -13,8 +14,6 @@ from foldwise.tuning.diagnosis.sample import Sample
 from foldwise.tuning.metrics import probabilities
 from foldwise.tuning.outcome import Outcome
 
-# Folds are run until this many rows have been held out.
-_ENOUGH_ROWS = 800
 # The least curvature granted to a row's log loss, which bounds a Newton step.
 _FLATTEST = 0.02
 # Metrics that count a rare class as much as a common one.
@@ -31,11 +30,15 @@ class Rival:
     rows: Indices
     held_out: Matrix
     training: list[tuple[Indices, Matrix]]  # each fold's own rows, and the outputs for them
-    gains: Counter[tuple[int, ...]]  # as in `Fitted`, over all the folds
+    gains: Counter[tuple[int, ...]]  # as in `Fitted`, for effects that most folds chose
+    tilt: Vector  # what the classes' weights add to the logits
 
 
-def run_rivals(outcome: Outcome, sample: Sample) -> list[Rival]:
-    """Return straight lines, a few chosen terms, and the model with such terms added to it."""
+def run_rivals(outcome: Outcome, sample: Sample, enough: int) -> list[Rival]:
+    """Return straight lines, a few chosen terms, and the model with such terms added to it.
+
+    Folds are run until `enough` rows have been held out.
+    """
     assert outcome.held_out is not None
     if not len(sample.folds) or not len(sample.terms):
         return []
@@ -54,14 +57,31 @@ def run_rivals(outcome: Outcome, sample: Sample) -> list[Rival]:
         "extended": _extension(sample.terms, targets, own.T, classes),
     }
     known = np.isfinite(outputs).all(axis=1)
-    return [_cross_validate(name, fit, sample, weights, known) for name, fit in fits.items()]
+    return [
+        _cross_validate(name, fit, sample, weights, known, enough) for name, fit in fits.items()
+    ]
+
+
+def tilt(problem: Problem, rows: Indices, weights: Vector) -> Vector:
+    """Return what fitting with these weights, and not the rows' own, adds to a model's outputs."""
+    if not problem.classes:
+        return np.zeros(1)
+    labels, classes = problem.labels[rows], len(problem.classes)
+    given, own = (np.bincount(labels, w, classes) for w in (weights, problem.weights[rows]))
+    logs = np.log(np.divide(given, own, out=np.ones(classes), where=own > 0))
+    return np.asarray(np.diff(logs) if classes == 2 else logs)
 
 
 def _cross_validate(
-    name: ProbeName, fit: Callable[[Vector], Fitted], sample: Sample, weights: Vector, known: Vector
+    name: ProbeName,
+    fit: Callable[[Vector], Fitted],
+    sample: Sample,
+    weights: Vector,
+    known: Vector,
+    enough: int,
 ) -> Rival:
     rows, held_out, training = [], [], []
-    gains = Counter[tuple[int, ...]]()
+    gains, votes = Counter[tuple[int, ...]](), Counter[tuple[int, ...]]()
     # Of ordered folds, the last have the most to learn from.
     for fold in reversed(range(len(sample.folds))):
         train, validation = sample.folds.train(fold), sample.folds.validation(fold)
@@ -72,9 +92,12 @@ def _cross_validate(
         held_out.append(fitted.outputs.T[validation])
         training.append((sample.rows[train], fitted.outputs.T[train]))
         gains.update(fitted.gains)
-        if sum(map(len, rows)) >= _ENOUGH_ROWS:
+        votes.update(fitted.gains.keys())
+        if sum(map(len, rows)) >= enough:
             break
-    return Rival(name, np.concatenate(rows), np.concatenate(held_out), training, gains)
+    steady = Counter({key: gain for key, gain in gains.items() if 2 * votes[key] > len(rows)})
+    tilted = tilt(sample.problem, sample.rows, weights)
+    return Rival(name, np.concatenate(rows), np.concatenate(held_out), training, steady, tilted)
 
 
 def _afresh(probe: Probe, terms: Matrix, targets: Matrix, weights: Vector, classes: int) -> Fitted:

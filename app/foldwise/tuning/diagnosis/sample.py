@@ -30,10 +30,10 @@ class Sample:
     terms: Matrix  # (terms, rows) in float32, each with mean 0 and variance 1 or 0
 
     @classmethod
-    def draw(cls, problem: Problem) -> Self:
+    def draw(cls, problem: Problem, times: int = 1) -> Self:
         layout = Layout(problem.design.schema)
         count = np.clip(_MOST_CELLS // max(layout.size, 1), _FEWEST_ROWS, _MOST_ROWS)
-        return cls.of(problem, layout, some_rows(problem.design.size, int(count)))
+        return cls.of(problem, layout, some_rows(problem.design.size, times * int(count)))
 
     @classmethod
     def of(cls, problem: Problem, layout: Layout, rows: Indices) -> Self:

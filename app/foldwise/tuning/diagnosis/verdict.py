@@ -1,6 +1,6 @@
 """Too simple, too flexible or about right: the selected model against the baseline and probes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 from foldwise.solvers.arrays import Indices, Vector
 from foldwise.tuning.answers import Confidence, Verdict
 from foldwise.tuning.diagnosis.comparison import Comparison, Judge
-from foldwise.tuning.diagnosis.rivals import Rival, run_rivals
+from foldwise.tuning.diagnosis.rivals import Rival, run_rivals, tilt
 from foldwise.tuning.diagnosis.sample import Sample, some_rows
 from foldwise.tuning.metrics import METRICS
 from foldwise.tuning.outcome import Outcome
@@ -26,6 +26,13 @@ _NEGLIGIBLE = {"regression": 1e-5, "classification": 0.02}
 _SIGNAL_ROWS = 20_000
 # With fewer rows, finding nothing better says little.
 _FEW_ROWS = 100
+# The probes are scored on this many rows. A doubtful case is heard again on every fold of a
+# sample so many times as large.
+_PROBED_ROWS, _CLOSER_LOOK = 800, 4
+# So many curves and products are named, if each explains this share of what they all do.
+_NAMED_EFFECTS, _NOTABLE = 3, 0.1
+# Where straight lines also beat the model, curves are its fault if they add this share of the lead.
+_CURVED = 0.25
 
 
 class Contest(NamedTuple):
@@ -42,26 +49,42 @@ class Contest(NamedTuple):
 class Finding:
     verdict: Verdict
     confidence: Confidence
+    sample: Sample
     contests: list[Contest]
     winner: Contest | None = None
+    # What the winner wins by: the sample's terms in pairs, of which an equal pair is a curve.
+    effects: list[tuple[int, ...]] = field(default_factory=list)
 
 
 def judge_fit(outcome: Outcome, sample: Sample, table: pa.Table) -> Finding:
-    assert outcome.held_out is not None
     prepared = outcome.prepared
     scoring = replace(prepared.scoring, logits=True)
     judge = Judge(scoring, prepared.spec, table, prepared.problem.design.source_rows)
-    rivals = [rival for rival in run_rivals(outcome, sample) if len(rival.rows) > 1]
+    finding = _hear(outcome, judge, sample, _PROBED_ROWS)
+    if finding.confidence == "high" or prepared.size.rows <= _PROBED_ROWS:
+        return finding
+    if len(sample.rows) < prepared.size.rows:
+        sample = Sample.draw(prepared.problem, _CLOSER_LOOK)
+    return _hear(outcome, judge, sample, len(sample.rows))
+
+
+def _hear(outcome: Outcome, judge: Judge, sample: Sample, rows: int) -> Finding:
+    rivals = [rival for rival in run_rivals(outcome, sample, rows) if len(rival.rows) > 1]
     contests = [_contest(outcome, judge, rival) for rival in rivals]
-    signal, enough = _signal(outcome, judge, rivals), prepared.size.rows >= _FEW_ROWS
+    signal, enough = _signal(outcome, judge, rivals), outcome.prepared.size.rows >= _FEW_ROWS
     if signal < _CLEAR:
-        return Finding("no_signal", "high" if enough and signal < _HINT else "low", contests)
+        return Finding("no_signal", _sure(enough and signal < _HINT), sample, contests)
     if winner := _winner(contests):
         verdict: Verdict = "overfitting" if _is_simpler(outcome, judge, winner) else "underfitting"
-        confidence: Confidence = "high" if winner.comparison.z >= _CERTAIN else "low"
-        return Finding(verdict, confidence, contests, winner)
+        effects = _effects(judge, winner, contests[0])
+        sure = _sure(winner.comparison.z >= _CERTAIN)
+        return Finding(verdict, sure, sample, contests, winner, effects)
     hinted = any(c.comparison.share > _WORTHWHILE and c.comparison.z > _HINT for c in contests)
-    return Finding("good_fit", "high" if enough and not hinted else "low", contests)
+    return Finding("good_fit", _sure(enough and not hinted), sample, contests)
+
+
+def _sure(certain: bool) -> Confidence:
+    return "high" if certain else "low"
 
 
 def _contest(outcome: Outcome, judge: Judge, rival: Rival) -> Contest:
@@ -81,6 +104,18 @@ def _winner(contests: list[Contest]) -> Contest | None:
     """Prefer a probe fitted afresh: the extended model shares the model's own faults."""
     clear = [contest for contest in contests if contest.clear]
     return max(clear, key=lambda c: (c.rival.name != "extended", c.comparison.saved), default=None)
+
+
+def _effects(judge: Judge, winner: Contest, straight: Contest) -> list[tuple[int, ...]]:
+    """Return the winner's main curves and products, unless straight lines do about as well."""
+    rows = winner.rival.rows
+    plain, own = (judge.losses(contest.rival.held_out, rows) for contest in (straight, winner))
+    beyond = judge.compare(plain, own, rows)
+    if straight.clear and (beyond.z < _CLEAR or beyond.saved < _CURVED * winner.comparison.saved):
+        return []
+    curved = [(terms, gain) for terms, gain in winner.rival.gains.most_common() if len(terms) == 2]
+    total = sum(gain for _, gain in curved)
+    return [terms for terms, gain in curved[:_NAMED_EFFECTS] if gain >= _NOTABLE * total]
 
 
 def _is_simpler(outcome: Outcome, judge: Judge, winner: Contest) -> bool:
@@ -106,7 +141,11 @@ def _signal(outcome: Outcome, judge: Judge, rivals: list[Rival]) -> float:
     own = outcome.held_out[0, rows]
     if judge.scoring.classes:
         judge, own = judge.on("log_loss"), outcome.model.logits(own)  # type: ignore[assignment]
-    entrants = [(rows, own), *((r.rows, r.held_out) for r in rivals if r.name != "extended")]
+        problem = outcome.prepared.problem
+        if problem.class_weight and outcome.selected.search.family.logits:
+            own = own - tilt(problem, rows, problem.fit_weights(rows))
+    afresh = ((r.rows, r.held_out - r.tilt) for r in rivals if r.name != "extended")
+    entrants = [(rows, own), *afresh]
     best = -np.inf
     for rows, outputs in entrants:
         gain = judge.compare(_baseline_losses(judge, rows), judge.losses(outputs, rows), rows)

@@ -6,7 +6,7 @@ import pyarrow as pa
 from foldwise.families.problem import Problem
 from foldwise.solvers.arrays import Indices, Vector
 from foldwise.tuning.answers import LearningCurve, LearningPoint, number
-from foldwise.tuning.diagnosis.wording import figure
+from foldwise.tuning.diagnosis.figures import figure
 from foldwise.tuning.diagnostics.holdout import holdout, outer_folds
 from foldwise.tuning.metrics import METRICS
 from foldwise.tuning.outcome import Outcome
@@ -65,8 +65,8 @@ def _note(points: list[LearningPoint], metric: str) -> str:
     if len(scored) < 2:
         return "There are too few rows to show a trend."
     (half, before), (whole, after) = scored[-2:]
-    sign = METRICS[metric].sign
-    helps = sign * (before - after) > _WORTHWHILE * (before if sign > 0 else 1 - before)
+    shortfall = METRICS[metric].shortfall
+    helps = shortfall(after) < (1 - _WORTHWHILE) * shortfall(before)
     outlook = "would probably help" if helps else "alone are unlikely to help these settings"
     return (
         f"From {half:,} to {whole:,} training rows, the held-out {metric} went from "

@@ -6,7 +6,7 @@ import pyarrow as pa
 from foldwise.families.options import as_json
 from foldwise.solvers.arrays import Indices
 from foldwise.tuning.answers import NestedCV, NestedFold, number
-from foldwise.tuning.diagnosis.wording import figure
+from foldwise.tuning.diagnosis.figures import figure
 from foldwise.tuning.diagnostics.holdout import holdout, outer_folds
 from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.preparation import variant
