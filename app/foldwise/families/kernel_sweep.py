@@ -34,9 +34,9 @@ from foldwise.features.design import Block
 from foldwise.features.encoder import Encoder
 from foldwise.solvers.arrays import Mask, Tensor, Vector
 from foldwise.solvers.decomposition import Means
+from foldwise.solvers.dual import TOLERANCE
 from foldwise.solvers.kernels import Kernel, Points
 from foldwise.solvers.machines import Machines, outputs
-from foldwise.solvers.smo import TOLERANCE
 from foldwise.solvers.team import Team
 
 # The refit has more rows than a fold and no warm start, and the job is lost if it fails.

@@ -5,14 +5,15 @@ passes the changes on to every row's residual. Only that last step needs long ro
 and only for the rows that changed: they come from BLAS in blocks, and stay in a bounded cache.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from foldwise.solvers import smo
-from foldwise.solvers.arrays import Indices, Matrix, Vector, compiled
+from foldwise.solvers.arrays import Indices, Matrix, Vector
+from foldwise.solvers.dual import AIM, TOLERANCE, Dual, Path, grow, record, slopes, subtract_rows
 from foldwise.solvers.kernels import Kernel, Points
-from foldwise.solvers.smo import TOLERANCE, Dual, Path
 from foldwise.solvers.team import Team
 
 # Up to this many rows the whole kernel is 4 MB, and SMO on it beats any choice of rows.
@@ -21,8 +22,8 @@ _WHOLE = 1000
 _FIRST_FREE, _GROWTH, _MOST_FREE = 256, 1.3, 3000
 # To them it adds, from each side, the rows that most want to move: this many, or this share.
 _FEWEST_NEW, _NEW_SHARE = 128, 0.15
-# The rows left out soon matter more, so a round ends at this share of the gap, or steps a row.
-_ROUND_GAP, _ROUND_STEPS = 0.1, 4
+# The rows left out soon matter more, so a round ends at this share of the gap.
+_ROUND_GAP = 0.1
 # Against the longest point: double precision cannot resolve a hard margin much narrower.
 NARROWEST_MARGIN = 1e-5
 
@@ -32,7 +33,7 @@ class Means(NamedTuple):
 
     cache: float  # bytes of kernel rows
     team: Team
-    patience: int = 1  # multiplies the limit on iterations
+    patience: int = 1  # multiplies the limit on steps
     at_once: int | None = None  # how many fits memory allows side by side
 
 
@@ -51,12 +52,12 @@ def solve(kernel: Kernel, points: Points, dual: Dual, costs: Vector, means: Mean
     rounds = _Rounds(kernel, points, dual, means)
     for place, growth in enumerate(growths):
         if growth < np.inf:
-            smo.grow(dual, growth)
-            limit = smo.record(dual, path, place, rounds.soft_margin(limit), limit)
-        elif (iterations := rounds.hard_margin(limit)) is None:
+            grow(dual, growth)
+            rounds.soft_margin(limit)
+        elif not rounds.hard_margin(limit):
             path.gaps[place] = np.inf
-        else:
-            smo.record(dual, path, place, iterations, limit)
+            break
+        limit = record(dual, path, place, limit)
     return path
 
 
@@ -64,52 +65,59 @@ class _Rounds:
     def __init__(self, kernel: Kernel, points: Points, dual: Dual, means: Means) -> None:
         self._kernel, self._points, self._dual, self._team = kernel, points, dual, means.team
         self._cache = RowCache(kernel, points, means.cache, means.team)
+        self._square = np.empty(min(len(points), smo.MOST_ROWS) ** 2, points.norms.dtype)
+        self._gains, self._costs = np.empty((2, len(points)))
         self._moved = np.zeros(len(points))  # how far each row has moved of late
-        self._room = float(_FIRST_FREE)
 
-    def soft_margin(self, limit: int) -> int:
-        """Return the iterations spent."""
-        iterations, self._room = 0, _FIRST_FREE
-        while iterations < limit and (gap := smo.gap(self._dual)) >= TOLERANCE:
-            iterations += self._round(gap)
-        return iterations
+    def soft_margin(self, limit: int) -> None:
+        for _ in self._run(limit):
+            pass
 
-    def hard_margin(self, limit: int) -> int | None:
-        """Return the iterations spent, or None if the classes' convex hulls meet.
+    def hard_margin(self, limit: int) -> bool:
+        """Return False if the classes' convex hulls meet.
 
         The coefficients, scaled to sum to 1 in each class, are a point in each hull, and no margin
         is wider than those two are apart. Giving them their best common scale after each round
         makes that distance fall geometrically where the hulls overlap.
         """
-        target, _, lower, upper, coefficients, residual = dual = self._dual
+        target, lower, upper, coefficients, residual, _ = self._dual
         lower[target < 0], upper[target > 0] = -np.inf, np.inf
         narrowest = NARROWEST_MARGIN**2 * self._kernel.diagonal(self._points.norms).max()
-        iterations = 0
-        while iterations < limit and (gap := smo.gap(dual)) >= TOLERANCE:
-            iterations += self._round(gap)
+        for _ in self._run(limit):
             total, square = coefficients @ target, coefficients @ (target - residual)
-            if not 4 * square > narrowest * total**2:
-                return None
+            if 4 * square <= narrowest * total**2:
+                return False
             if total > 1.1 * square:
                 coefficients *= total / square
                 residual[:] = target - total / square * (target - residual)
-        return iterations
+        return True
 
-    def _round(self, gap: float) -> int:
-        rows = self._working_set()
-        square = self._kernel.matrix(self._points[rows], self._points[rows], self._team)
-        tolerance, changes = max(smo.AIM, _ROUND_GAP * gap), np.empty(len(rows))
-        steps = smo.descend(square, self._dual, rows, tolerance, _ROUND_STEPS * len(rows), changes)
-        self._cache.subtract(self._dual.residual, rows, changes)
-        self._moved *= 0.5
-        self._moved[rows] += np.abs(changes)
-        self._room = min(_GROWTH * self._room, _MOST_FREE)
-        return max(steps, len(rows))  # so that the limit bounds the rounds too
+    def _run(self, limit: int) -> Iterator[None]:
+        """Yield after each round, until the dual is solved or the steps are spent."""
+        dual, spent, room = self._dual, 0, float(_FIRST_FREE)
+        while spent < limit:
+            gain, cost = slopes(dual, self._gains, self._costs)
+            if not gain - cost >= TOLERANCE:
+                return
+            rows = self._working_set(int(room))
+            own, tolerance = dual.take(rows), max(AIM, _ROUND_GAP * (gain - cost))
+            spent += smo.improve(self._kernel_among(rows), own, tolerance, spent, limit)
+            changes = own.coefficients - dual.coefficients[rows]
+            dual.coefficients[rows] = own.coefficients
+            self._cache.subtract(dual.residual, rows, changes)
+            self._moved *= 0.5
+            self._moved[rows] += np.abs(changes)
+            room = min(_GROWTH * room, _MOST_FREE)
+            yield
 
-    def _working_set(self) -> Indices:
-        gains, costs = _slopes(self._dual)
-        free = np.flatnonzero((self._dual.coefficients != 0) & np.isfinite(gains - costs))
-        free = free[_smallest(-self._moved[free], int(self._room))]
+    def _kernel_among(self, rows: Indices) -> Matrix:
+        points, out = self._points[rows], self._square[: len(rows) ** 2].reshape(len(rows), -1)
+        return self._kernel.matrix(points, points, self._team, out)
+
+    def _working_set(self, room: int) -> Indices:
+        gains, costs = self._gains, self._costs
+        free = np.flatnonzero((self._dual.coefficients != 0) & (gains == costs))
+        free = free[_smallest(-self._moved[free], room)]
         gains[free], costs[free] = -np.inf, np.inf
         new = max(_FEWEST_NEW, int(_NEW_SHARE * len(free)))
         chosen = np.zeros(len(gains), bool)
@@ -131,11 +139,11 @@ class RowCache:
     def subtract(self, residual: Vector, rows: Indices, changes: Vector) -> None:
         """Subtract `changes @ kernel[rows]`."""
         slots = self._slots[rows]
-        smo.subtract_rows(residual, self._rows, slots, np.where(slots >= 0, changes, 0.0))
+        subtract_rows(residual, self._rows, slots, np.where(slots >= 0, changes, 0.0))
         missing = np.flatnonzero((slots < 0) & (changes != 0))
         while missing.size:
             batch, missing = np.split(missing, [len(self._rows) - self._next])
-            smo.subtract_rows(residual, self._rows, self._load(rows[batch]), changes[batch])
+            subtract_rows(residual, self._rows, self._load(rows[batch]), changes[batch])
 
     def _load(self, rows: Indices) -> Indices:
         start, stop = self._next, self._next + len(rows)
@@ -148,12 +156,3 @@ class RowCache:
 
 def _smallest(values: Vector, count: int) -> Indices | slice:
     return np.argpartition(values, count)[:count] if count < len(values) else slice(None)
-
-
-@compiled
-def _slopes(dual: Dual) -> Matrix:
-    slopes = np.empty((2, len(dual.target)))
-    for i in range(len(dual.target)):
-        rise, fall = smo.offsets(dual.coefficients[i], dual.lower[i], dual.upper[i], dual.epsilon)
-        slopes[0, i], slopes[1, i] = dual.residual[i] + rise, dual.residual[i] + fall
-    return slopes

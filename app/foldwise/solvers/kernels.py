@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from foldwise.solvers.arrays import Indices, Matrix, Vector, compiled
 from foldwise.solvers.team import Team
@@ -11,8 +12,12 @@ from foldwise.solvers.team import Team
 # With fewer rows, BLAS spends its time on packing the other side of the product.
 _FEWEST_BLOCK_ROWS = 192
 _BLOCK_CELLS = 250_000
-# e^-50 is nothing beside 1, and keeps float32 clear of denormal numbers, which are slow.
-_LOWEST_EXPONENT = -50.0
+# 2^-60 is nothing beside 1, and keeps float32 clear of denormal numbers, which are slow.
+_LOWEST_EXPONENT = -60.0
+# The polynomial that is 2^x between ±0.5, to the last bit of a float32; highest power first.
+_EXP2 = tuple(
+    np.float32(Chebyshev.interpolate(np.exp2, 6, (-0.5, 0.5)).convert(kind=Polynomial).coef[::-1])
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +90,9 @@ class Kernel(NamedTuple):
 
     def of_products(self, products: Matrix, row_norms: Vector, column_norms: Vector) -> Matrix:
         """Turn inner products into the kernel's values, in place."""
-        if self.name == "rbf":
+        if self.name == "rbf" and products.dtype == np.float32:
+            _single_rbf(products, row_norms, column_norms, self.gamma)
+        elif self.name == "rbf":
             _exponents(products, row_norms, column_norms, self.gamma)
             np.exp(products, out=products)
         elif self.name == "poly":
@@ -116,14 +123,31 @@ def _gather(products: Matrix, rows: Indices, columns: Indices, out: Matrix) -> N
 
 @compiled
 def _exponents(products: Matrix, row_norms: Vector, column_norms: Vector, gamma: float) -> None:
-    real = products.dtype.type
-    gamma, lowest, zero = real(gamma), real(_LOWEST_EXPONENT), real(0)
     for i in range(len(products)):
         row, norm = products[i], row_norms[i]
         for j in range(len(row)):
             exponent = gamma * (row[j] + row[j] - norm - column_norms[j])
-            exponent = exponent if exponent > lowest else lowest
-            row[j] = exponent if exponent < zero else zero
+            exponent = exponent if exponent > _LOWEST_EXPONENT else _LOWEST_EXPONENT
+            row[j] = exponent if exponent < 0 else 0.0
+
+
+@compiled
+def _single_rbf(products: Matrix, row_norms: Vector, column_norms: Vector, gamma: float) -> None:
+    """Take the exponential in the same pass, which more than doubles its speed."""
+    scale, lowest, zero = np.float32(gamma / np.log(2)), np.float32(_LOWEST_EXPONENT), np.float32(0)
+    a, b, c, d, e, f, g = _EXP2
+    for i in range(len(products)):
+        row, norm = products[i], row_norms[i]
+        for j in range(len(row)):
+            power = scale * (row[j] + row[j] - norm - column_norms[j])
+            power = power if power > lowest else lowest
+            power = power if power < zero else zero
+            whole = np.rint(power)
+            x, two_to_whole = (
+                power - whole,
+                np.int32((np.int32(whole) + 127) << 23).view(np.float32),
+            )
+            row[j] = two_to_whole * ((((((a * x + b) * x + c) * x + d) * x + e) * x + f) * x + g)
 
 
 @compiled

@@ -13,8 +13,8 @@ import numpy as np
 
 from foldwise.solvers.arrays import Indices, Matrix, Tensor, Vector, compiled
 from foldwise.solvers.decomposition import Means, solve
+from foldwise.solvers.dual import Dual, Path
 from foldwise.solvers.kernels import Kernel, Points, blocks
-from foldwise.solvers.smo import Dual, Path
 
 
 class Machines(NamedTuple):
@@ -47,7 +47,7 @@ def classify(
             evidence[0, :, machine] = signs[:1].sum()
             return None
         bounds = signs * weights[rows]
-        dual = _dual(signs, 0.0, np.minimum(bounds, 0), np.maximum(bounds, 0))
+        dual = Dual.start(signs, np.minimum(bounds, 0), np.maximum(bounds, 0))
         path = solve(kernel, points if len(groups) == 2 else points[rows], dual, costs, means)
         coefficients[:, b - 1, starts[a] : starts[a + 1]] = path.coefficients[:, :split]
         coefficients[:, a, starts[b] : starts[b + 1]] = path.coefficients[:, split:]
@@ -69,7 +69,7 @@ def regress(
 ) -> Machines:
     """Solve in units of the target's spread, where the tolerance means what it should."""
     mean, spread = centre_and_spread(target, weights)
-    dual = _dual((target - mean) / spread, epsilon / spread, -weights, weights.copy())
+    dual = Dual.start((target - mean) / spread, -weights, weights.copy(), epsilon / spread)
     path = solve(kernel, points, dual, costs / spread, means)
     intercepts = mean + spread * path.intercepts[:, None]
     return Machines(
@@ -143,10 +143,6 @@ def _vote(duels: Matrix, classes: int) -> Matrix:
             if a != chosen and worst[a] >= worst[chosen]:
                 worst[chosen] = worst[a] + 1e-6 * (1 + abs(worst[a]))
     return out
-
-
-def _dual(target: Vector, epsilon: float, lower: Vector, upper: Vector) -> Dual:
-    return Dual(target, epsilon, lower, upper, np.zeros(len(target)), target.copy())
 
 
 def _norms(path: Path) -> Vector:
