@@ -55,6 +55,7 @@ async def received_file(request: Request, service: Service) -> AsyncIterator[Con
     batches = _batches(request, service.settings, "max_upload_bytes")
     first = await anext(batches)
     if sum(map(len, first)) < _BATCH_BYTES:
+        await anext(batches, None)  # Left unfinished, it would cost the loop a task to close.
         yield b"".join(first)
         return
     async with _scratch(service) as folder:

@@ -35,7 +35,10 @@ class Block(NamedTuple):
 class Design:
     """Rows 0 to `size` of a problem. Number columns stay where Arrow has them, mapped or not."""
 
-    def __init__(self, schema: Schema, table: pa.Table, first_row: int = 1) -> None:
+    def __init__(
+        self, schema: Schema, table: pa.Table, first_row: int = 1, coders: Sequence[Coder] = ()
+    ) -> None:
+        """Pass `schema.coders()` if there are many tables to read: it visits every level."""
         self.schema = schema
         self.source_rows: Indices = np.arange(table.num_rows)
         numbers = [_cells(number, schema, table, first_row) for number in schema.numbers]
@@ -46,9 +49,8 @@ class Design:
             [[_address(array) for array in batch.columns] for batch in self._batches], np.int64
         ).reshape(len(self._batches), len(numbers), 3)
         self._codes = np.empty((len(schema.categories), table.num_rows), np.int32)
-        for codes, category in zip(self._codes, schema.categories, strict=True):
-            column = schema.columns[category.column]
-            codes[:] = Coder(category, column).codes(table.column(column.name))
+        for codes, coder in zip(self._codes, coders or schema.coders(), strict=True):
+            codes[:] = coder.codes(table.column(coder.column.name))
 
     @property
     def size(self) -> int:

@@ -72,13 +72,16 @@ class Schema(msgspec.Struct, frozen=True):
     numbers: list[Number]
     categories: list[Category]
 
+    def coders(self) -> list["Coder"]:
+        return [Coder(category, self.columns[category.column]) for category in self.categories]
+
 
 class Coder:
     """Gives each value of one category its code."""
 
     def __init__(self, category: Category, column: Column) -> None:
         self._category = category
-        self._column = column
+        self.column = column
         self._codes = {self._key(level): len(category.levels) for level in category.pooled}
         self._codes |= {self._key(level): code for code, level in enumerate(category.levels)}
 
@@ -92,7 +95,7 @@ class Coder:
         return np.asarray(known.take(encoded.indices.to_numpy()))
 
     def _key(self, level: Level) -> Level:
-        return self._column.level_key(level) if isinstance(level, str) else level
+        return self.column.level_key(level) if isinstance(level, str) else level
 
 
 def settle_schema(
