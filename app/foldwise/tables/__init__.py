@@ -2,17 +2,11 @@
 
 from foldwise.tables.cells import read_cells, read_values
 from foldwise.tables.columns import ARROW_TYPES, Column, ColumnType, columns_of
+from foldwise.tables.description import ColumnSummary, Description
+from foldwise.tables.formats.json_table import JsonTable
+from foldwise.tables.formats.json_text import decode_json
 from foldwise.tables.options import Limits, ReadOptions, parse_types
-from foldwise.tables.reading import (
-    ColumnSummary,
-    Description,
-    JsonTable,
-    decode_json,
-    open_table,
-    read_as,
-    read_table,
-    store_table,
-)
+from foldwise.tables.reading import open_table, read_as, read_table, store_table
 
 __all__ = [
     "ARROW_TYPES",

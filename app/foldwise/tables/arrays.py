@@ -81,6 +81,11 @@ def from_arrow(cells: pa.Array, name: str) -> pa.Array:
         return cells.cast(TEXT)
 
 
+def concatenated(raws: Sequence[pa.Array]) -> pa.Array:
+    mixed = len({raw.type.id for raw in raws}) > 1
+    return pa.concat_arrays(list(map(as_text, raws)) if mixed else raws)
+
+
 def as_text(raw: pa.Array) -> pa.Array:
     if raw.type == DOUBLE:
         distinct = raw.dictionary_encode()

@@ -45,9 +45,7 @@ def read_cells(cells: pa.Array | Sequence[Any], column: Column, first_row: int =
         raw = arrays.from_python(cells, column.name, first_row)
     if column.holds_labels:
         return arrays.without_empties(arrays.tidied(arrays.as_text(raw)))
-    # A cast would take 1.234 for a fraction, where this column may take it for a thousand.
-    careful = column.decimal == "comma" and raw.type == TEXT
-    return (Spelled(raw) if careful else examine(raw)).read(column, first_row)
+    return examine(raw).read(column, first_row)
 
 
 def read_values(cells: Sequence[Any], column: Column, first_row: int = 1) -> list[Any]:
@@ -83,7 +81,9 @@ class Typed(NamedTuple):
         return {self.kind: Seen(filled)} if filled else {}
 
     def read(self, column: Column, first_row: int) -> pa.Array:
-        if self.values.type == ARROW_TYPES[column.type]:
+        # The cast took any 1.234 for a fraction, which this column would not.
+        miscast = self.kind == Kind.POINT and column.decimal == "comma"
+        if self.values.type == ARROW_TYPES[column.type] and not miscast:
             return self.values
         return Spelled(self.raw).read(column, first_row)
 
@@ -130,6 +130,11 @@ class Spelled:
             cell, kind = self._first(wrong), Kind(kinds[wrong.argmax()])
             raise misfit(column, kind, cell._replace(row=cell.row + first_row))
         return pa.array(values, ARROW_TYPES[column.type], mask=gaps).take(self._places)
+
+    @property
+    def units(self) -> dict[str, str]:
+        """Map each currency or percent sign among the numbers to a cell that has it."""
+        return self._parsed["number"].units if "number" in self._parsed else {}
 
     def respelled(self, usual: dict[str, str]) -> pa.Array:
         """Return the cells as labels, with some spellings replaced."""

@@ -41,7 +41,8 @@ class Parsed(NamedTuple):
     kinds: NDArray[np.int8]
     values: NDArray[Any]
     others: NDArray[Any]
+    units: dict[str, str]
 
     @classmethod
     def blank(cls, size: int, dtype: type) -> "Parsed":
-        return cls(np.zeros(size, np.int8), np.zeros(size, dtype), np.zeros(size, dtype))
+        return cls(np.zeros(size, np.int8), np.zeros(size, dtype), np.zeros(size, dtype), {})

@@ -12,13 +12,13 @@ from foldwise.tables.shapes import ZERO, Group, groups, text_array
 
 # From here on, doubles no longer tell whole numbers apart.
 EXACT_BELOW = 2**53
-UNIT = r"[$€£¥₹₩₽%]|us\$|r\$|usd|eur|gbp|chf"
+_UNIT = r"[$€£¥₹₩₽%]|us\$|r\$|usd|eur|gbp|chf"
 
 _SPACES = " \u00a0\u2009\u202f"
 _NUMBER = re.compile(
-    rf"(?P<before>[-+−–({_SPACES}]*(?:(?:{UNIT})[-+−–({_SPACES}]*)?)"
+    rf"(?P<before>[-+−–({_SPACES}]*(?:(?:{_UNIT})[-+−–({_SPACES}]*)?)"
     rf"(?P<body>[.,]?9(?:[9.,'’{_SPACES}]*9)?\.?)(?P<exponent>e[-+]?9+)?"
-    rf"(?P<after>[){_SPACES}]*(?:{UNIT})?[-)]?)"
+    rf"(?P<after>[){_SPACES}]*(?:{_UNIT})?[-)]?)"
 )
 _SIGNS = {"": 1, "+": 1, "-": -1, "−": -1, "–": -1, "()": -1}
 _BODIES = {
@@ -53,6 +53,8 @@ def parse_numbers(cells: pa.Array) -> Parsed:
         affixes = group.match["before"] + group.match["after"]
         if sign := _SIGNS.get("".join(char for char in affixes if char in "-+−–()")):
             _parse_group(group, sign, parsed)
+            if unit := re.search(_UNIT, affixes):
+                parsed.units.setdefault(unit[0], group.chars[0].tobytes().decode())
     parsed.kinds[np.isinf(parsed.values)] = Kind.INFINITE
     return parsed
 

@@ -5,7 +5,20 @@ from dataclasses import dataclass, field
 from typing import Literal, cast, get_args
 
 from foldwise.errors import InvalidInput, TooLarge
-from foldwise.tables.columns import ColumnType
+from foldwise.tables.columns import ColumnType, Mark
+
+Limit = Literal["decompressed_bytes", "columns", "json_bytes", "json_depth"]
+
+_PAST = {
+    "decompressed_bytes": (
+        TooLarge,
+        "table_too_large",
+        "Once unpacked, the table is over {} bytes",
+    ),
+    "columns": (TooLarge, "too_many_columns", "The table has more than {} columns"),
+    "json_bytes": (TooLarge, "body_too_large", "The JSON is over {} bytes"),
+    "json_depth": (InvalidInput, "json_too_deep", "The JSON nests deeper than {} levels"),
+}
 
 
 @dataclass(frozen=True)
@@ -16,7 +29,7 @@ class ReadOptions:
     encoding: str | None = None
     header: bool | None = None
     day_first: bool | None = None
-    decimal: Literal["point", "comma"] | None = None
+    decimal: Mark | None = None
     sheet: str | None = None
 
 
@@ -27,14 +40,13 @@ class Limits:
     json_bytes: int = 256 << 20
     json_depth: int = 32
 
-    def check(
-        self, limit: Literal["decompressed_bytes", "columns", "json_bytes"], size: int
-    ) -> None:
+    def check(self, limit: Limit, size: int) -> None:
         if size > (allowed := getattr(self, limit)):
-            raise TooLarge(
-                f"too_many_{limit}",
-                f"The input is past the {limit} limit of {allowed:,}. "
-                "Send less, or raise that limit in the service's settings.",
+            error, code, what = _PAST[limit]
+            raise error(
+                code,
+                f"{what.format(f'{allowed:,}')}, the limit set by FOLDWISE_MAX_{limit.upper()}. "
+                "Send less, or raise the limit.",
             )
 
 

@@ -1,42 +1,22 @@
 """The ways in: store a table, read one into memory, or read one as a model's columns."""
 
-import json
 from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
-from typing_extensions import TypedDict
 
-from foldwise.errors import InvalidInput, Notice
-from foldwise.tables.columns import ARROW_TYPES, Column, ColumnType, columns_of
+from foldwise.errors import Notice
+from foldwise.tables.cells import read_cells
+from foldwise.tables.columns import Column
+from foldwise.tables.conversion import convert, in_order
+from foldwise.tables.description import Description
+from foldwise.tables.formats import Source, open_raw
+from foldwise.tables.formats.raw import Request
 from foldwise.tables.options import DEFAULT_LIMITS, DEFAULT_OPTIONS, Limits, ReadOptions
-
-JsonTable = dict[str, Any] | list[Any]
-Source = Path | bytes | JsonTable | pa.Table
-
-
-class ColumnSummary(TypedDict):
-    name: str
-    type: ColumnType
-    missing: int
-
-
-class Description(TypedDict):
-    rows: int
-    columns: list[ColumnSummary]
-    warnings: list[Notice]
-
-
-def decode_json(body: bytes, limits: Limits = DEFAULT_LIMITS) -> Any:
-    limits.check("json_bytes", len(body))
-    try:
-        return json.loads(body)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput("invalid_json", f"The body is not valid JSON: {error}.") from None
 
 
 def store_table(
@@ -45,14 +25,9 @@ def store_table(
     options: ReadOptions = DEFAULT_OPTIONS,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Description:
-    table = read_table(source, options, limits)
-    with pa.ipc.new_file(str(destination), table.schema) as writer:
-        writer.write_table(table)
-    columns = [
-        ColumnSummary(name=column.name, type=column.type, missing=cells.null_count)
-        for column, cells in zip(columns_of(table.schema), table.columns, strict=True)
-    ]
-    return Description(rows=len(table), columns=columns, warnings=[])
+    """Write the table as an uncompressed Arrow file. After an error, discard the file."""
+    request = Request(options, limits, scratch=destination.parent)
+    return convert(open_raw(source, request), request, partial(pa.ipc.new_file, str(destination)))
 
 
 def open_table(path: Path) -> pa.Table:
@@ -62,10 +37,15 @@ def open_table(path: Path) -> pa.Table:
 def read_table(
     source: Source, options: ReadOptions = DEFAULT_OPTIONS, limits: Limits = DEFAULT_LIMITS
 ) -> pa.Table:
-    table = _load(source, limits, [])
-    return _convert(
-        table, [Column(f.name, options.types.get(f.name) or _type_of(f.type)) for f in table.schema]
-    )
+    sinks = []
+
+    def open_writer(schema: pa.Schema) -> pa.RecordBatchStreamWriter:
+        sinks[:] = [pa.BufferOutputStream()]
+        return pa.ipc.new_stream(sinks[0], schema)
+
+    request = Request(options, limits)
+    convert(open_raw(source, request), request, open_writer)
+    return pa.ipc.open_stream(sinks[0].getvalue()).read_all()
 
 
 def read_as(
@@ -73,56 +53,27 @@ def read_as(
     columns: Sequence[Column],
     options: ReadOptions = DEFAULT_OPTIONS,
     limits: Limits = DEFAULT_LIMITS,
+    notices: list[Notice] | None = None,
 ) -> Iterator[pa.RecordBatch]:
-    yield from _convert(_load(source, limits, [c.name for c in columns]), columns).to_batches()
+    """Yield these columns, read as they were in training. What is set aside goes to `notices`."""
+    schema = pa.schema([column.field() for column in columns])
+    wanted = [_as_told(column, options) for column in columns]
+    scratch = source.parent if isinstance(source, Path) else None
+    request = Request(replace(options, types={}), limits, wanted, scratch)
+    request.notices = request.notices if notices is None else notices
+    first_row = 1
+    with closing(in_order(lambda part: part(), open_raw(source, request).parts(set()))) as batches:
+        for raws in batches:
+            values = [read_cells(*pair, first_row) for pair in zip(raws, wanted, strict=True)]
+            if len(batch := pa.RecordBatch.from_arrays(values, schema=schema)):
+                yield batch
+            first_row += len(batch)
 
 
-def _load(source: Source, limits: Limits, names: list[str]) -> pa.Table:
-    if isinstance(source, Path):
-        source = source.read_bytes()
-    try:
-        if isinstance(source, bytes):
-            if source.startswith(b"PAR1"):
-                return pyarrow.parquet.read_table(pa.BufferReader(source))
-            if not source.lstrip().startswith((b"{", b"[")):
-                return pyarrow.csv.read_csv(
-                    pa.BufferReader(source),
-                    convert_options=pyarrow.csv.ConvertOptions(strings_can_be_null=True),
-                )
-            source = decode_json(source, limits)
-        if isinstance(source, pa.Table):
-            return source
-        if isinstance(source, dict) and "columns" in source:
-            return pa.table(source["columns"])
-        rows = source["rows"] if isinstance(source, dict) else source
-        return pa.Table.from_pylist(
-            [row if isinstance(row, dict) else dict(zip(names, row, strict=True)) for row in rows]
-        )
-    except (pa.ArrowException, KeyError, ValueError) as error:
-        raise InvalidInput("unreadable_table", f"The table cannot be read: {error}.") from None
-
-
-def _type_of(arrow_type: pa.DataType) -> ColumnType:
-    if pa.types.is_boolean(arrow_type):
-        return "boolean"
-    if pa.types.is_temporal(arrow_type):
-        return "datetime"
-    return (
-        "number"
-        if pa.types.is_integer(arrow_type) or pa.types.is_floating(arrow_type)
-        else "category"
-    )
-
-
-def _convert(table: pa.Table, columns: Sequence[Column]) -> pa.Table:
-    arrays = []
-    for column in columns:
-        if column.name not in table.schema.names:
-            raise InvalidInput("missing_column", f'The table has no column "{column.name}".')
-        cells = pc.cast(table[column.name], ARROW_TYPES[column.type], safe=False)
-        arrays.append(
-            pc.if_else(pc.is_finite(cells), cells, None) if column.type == "number" else cells
-        )
-    return pa.table(
-        arrays, schema=pa.schema([column.field() for column in columns])
-    ).combine_chunks()
+def _as_told(column: Column, options: ReadOptions) -> Column:
+    """An option given with the new rows speaks for them, over the training table's habit."""
+    if options.decimal and column.type == "number":
+        return msgspec.structs.replace(column, decimal=options.decimal, grouped=True)
+    if options.day_first is not None and column.type == "datetime":
+        return msgspec.structs.replace(column, day_first=options.day_first)
+    return column

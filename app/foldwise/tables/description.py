@@ -1,0 +1,43 @@
+"""What a user is told about a stored table."""
+
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from foldwise.errors import Notice
+from foldwise.tables.columns import ColumnType, Mark
+
+
+class FileForm(TypedDict):
+    """How the file was read."""
+
+    format: Literal["csv", "json", "jsonl", "parquet", "arrow", "xlsx", "libsvm"]
+    compression: NotRequired[Literal["gzip"]]
+    encoding: NotRequired[str]
+    separator: NotRequired[str]
+    sheet: NotRequired[str]
+    header_line: NotRequired[int | None]
+
+
+class Level(TypedDict):
+    value: str | bool
+    count: int
+
+
+class ColumnSummary(TypedDict):
+    name: str
+    type: ColumnType
+    missing: int
+    min: NotRequired[float | str]
+    max: NotRequired[float | str]
+    decimal: NotRequired[Mark]
+    day_first: NotRequired[bool]
+    levels: NotRequired[int]
+    commonest: NotRequired[list[Level]]
+
+
+class Description(TypedDict):
+    rows: int
+    columns: list[ColumnSummary]
+    warnings: list[Notice]
+    read_as: FileForm

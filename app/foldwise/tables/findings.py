@@ -1,0 +1,45 @@
+"""What was found in the columns, as a few warnings of bounded length."""
+
+from collections.abc import Iterable
+
+from foldwise.errors import Notice, quoted
+from foldwise.tables.levels import Settled
+
+_MOST_NAMED = 10
+_MESSAGES = {
+    "text_column": "Ids or free text, which training leaves out: {}. To train on one, upload "
+    "with types=COLUMN:category or types=COLUMN:number.",
+    "empty_column": "No values, so left out of training: {}.",
+    "index_column": "Set aside as a row index, since it comes first and has no name: {}. To keep "
+    "it, give it a name.",
+    "unnamed_column": "No name in the header, so named by position: {}.",
+    "levels_merged": "Spellings of one level were merged: {}. To keep them apart, upload with "
+    "types=COLUMN:category.",
+    "levels_kept_apart": "Short codes that differ only in case stay separate levels: {}. If they "
+    "mean the same, spell them one way.",
+    "mixed_column": "Read as labels, because of cells of another kind: {}. If those cells are "
+    "slips, fix or empty them.",
+    "numbers_as_codes": "Read as labels, because of a leading zero or very many digits: {}. If "
+    "they are quantities, upload with types=COLUMN:number.",
+    "units_in_cells": "Read as labels, because a unit follows each number: {}. To train on the "
+    "numbers, move the unit to the column's name.",
+    "mixed_units": "Numbers in different units were read without converting them: {}. Convert "
+    "them to one unit.",
+}
+
+
+def warnings_about(columns: Iterable[Settled]) -> list[Notice]:
+    found: dict[str, list[str]] = {}
+    for settled in columns:
+        for code, detail in settled.findings:
+            name = quoted([settled.column.name])
+            found.setdefault(code, []).append(f"{name} ({detail})" if detail else name)
+    return [
+        Notice(code=code, message=_MESSAGES[code].format(_listed(named)))
+        for code, named in found.items()
+    ]
+
+
+def _listed(named: list[str]) -> str:
+    more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
+    return ", ".join(named[:_MOST_NAMED]) + more

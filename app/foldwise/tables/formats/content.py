@@ -1,0 +1,133 @@
+"""A file's bytes: mapped, unpacked, decoded and cut into pieces, never all in memory at once."""
+
+import codecs
+import gzip
+import io
+import mmap
+import re
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import charset_normalizer
+import pyarrow as pa
+
+from foldwise.errors import InvalidInput
+from foldwise.tables.formats.raw import Request, damaged
+
+Content = bytes | mmap.mmap
+
+BLOCK = 2**20
+_IN_MEMORY = 16 * 2**20
+# In order of preference: nearly any bytes are valid cp1252, which proves nothing.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_LINE_END = re.compile(rb"\r\n?|\n")
+
+
+def open_content(source: Path | bytes) -> Content:
+    if isinstance(source, bytes):
+        return source
+    with source.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.peek(1) else b""
+
+
+def release(content: Content, start: int, end: int) -> None:
+    """Unmap pages that have been read, or a large file would count as memory in use."""
+    if isinstance(content, mmap.mmap) and start < len(content):
+        start -= start % mmap.PAGESIZE
+        content.madvise(mmap.MADV_DONTNEED, start, end - start)
+
+
+def window(content: Content, start: int, end: int) -> bytes:
+    piece = content[start:end]
+    release(content, start, end)
+    return piece
+
+
+def blocks(content: Content, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    end = len(content) if end is None else end
+    return (window(content, at, min(at + BLOCK, end)) for at in range(start, end, BLOCK))
+
+
+def line_end(content: Content, start: int) -> int:
+    """Return the place just past the first line end from `start` on."""
+    found = _LINE_END.search(content, start)
+    return found.end() if found else len(content)
+
+
+def line_pieces(content: Content, size: int, start: int = 0) -> Iterator[tuple[int, int]]:
+    while start < len(content):
+        yield start, (start := line_end(content, start + size))
+
+
+def line_number(content: Content, place: int) -> int:
+    lines, last = 1, b""
+    for block in blocks(content, 0, place):
+        lines += block.count(b"\n") + block.count(b"\r") - (last + block).count(b"\r\n")
+        last = block[-1:]
+    return lines
+
+
+def spool(pieces: Iterable[bytes], request: Request) -> Content:
+    """Join pieces under the limit: in memory while they are few, then in a nameless file."""
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=request.scratch) as file:
+        for piece in pieces:
+            request.limits.check("decompressed_bytes", file.tell() + len(piece))
+            file.write(piece)
+        size = file.tell()
+        file.seek(0)
+        if size <= _IN_MEMORY:
+            return file.read()
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def gunzip(content: Content, request: Request) -> Content:
+    request.form["compression"] = "gzip"
+    try:
+        with gzip.open(pa.BufferReader(content)) as file:
+            return spool(iter(lambda: file.read(BLOCK), b""), request)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise damaged("gzip file", error) from None
+
+
+def as_utf8(content: Content, request: Request) -> Content:
+    """Return text as UTF-8 with no byte-order mark."""
+    # Encodings differ only past ASCII, so the first lines that go past it are the ones to judge.
+    start = next((i * BLOCK for i, block in enumerate(blocks(content)) if not block.isascii()), -1)
+    encoding = request.options.encoding or ("utf-8" if start < 0 else _guess(content, start))
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding)  # Unlike `lookup`, it refuses zlib and the like.
+    except (LookupError, ValueError):
+        detail = f'encoding is "{encoding:.80}", which is unknown. Use a name such as cp1250.'
+        raise InvalidInput("invalid_encoding", detail) from None
+    request.form["encoding"] = encoding = codecs.lookup(encoding).name
+    if start < 0 and encoding == "utf-8":
+        return content
+    return spool(_recoded(content, encoding), request)
+
+
+def _guess(content: Content, start: int) -> str:
+    end = start + BLOCK
+    # The sample must not end within a character: of UTF-8, or a surrogate pair of UTF-16.
+    while end < min(len(content), start + 2 * BLOCK) and not content[end - 2 : end].isascii():
+        end += 2
+    sample = content[start:end]
+    # A table of codes and symbols looks like a mess in any encoding: no threshold rules one out.
+    matches = charset_normalizer.from_bytes(
+        sample, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
+    )
+    fitting = [encoding for match in matches for encoding in match.could_be_from_charset]
+    return min(fitting, key=_ENCODINGS.index, default="utf-8")
+
+
+def _recoded(content: Content, encoding: str) -> Iterator[bytes]:
+    try:
+        for place, text in enumerate(codecs.iterdecode(blocks(content), encoding)):
+            yield (text if place else text.removeprefix("\ufeff")).encode()
+    except UnicodeError as error:
+        raise InvalidInput(
+            "invalid_encoding",
+            f"The file is not {encoding} text throughout ({error!s:.200}). Name its encoding, as "
+            "in encoding=cp1250, or save it as UTF-8.",
+        ) from None

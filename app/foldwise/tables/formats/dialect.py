@@ -1,0 +1,143 @@
+"""How a delimited file separates and quotes its cells."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from foldwise.tables.arrays import tidy
+from foldwise.tables.formats.content import BLOCK, Content, line_end, line_pieces, spool, window
+from foldwise.tables.formats.header import TOP_ROWS, Row, is_comment, is_value
+from foldwise.tables.formats.raw import Request
+
+# On a tie the rarer mark wins: "1,5;2,5" has two cells.
+_SEPARATORS = "\t;|,"
+_TOP_BYTES, _FEWEST_LINES = 2**18, 5
+_LONGEST_TOP = 2**25
+_SEP_LINE = re.compile(rb'"?sep=([\t -!#-~])"?[,;]*(?:\r\n?|\n)', re.IGNORECASE)
+_LEADING_COMMENTS = re.compile(rb"(?:(?:#[^\r\n]*+)?(?:\r\n?+|\n)(?=#))++")
+_QUOTED = rb'"[^"\r\n]*+"'
+
+
+class Dialect(NamedTuple):
+    separator: str
+    quote: str = '"'
+
+    def rows(self, lines: Sequence[bytes]) -> Iterator[tuple[Row, int]]:
+        """Yield each row with the number of lines read so far."""
+        text = (line.decode(errors="replace") for line in lines)
+        reader = csv.reader(text, delimiter=self.separator, quotechar=self.quote)
+        with suppress(csv.Error):  # A huge cell ends the sample.
+            for row in reader:
+                yield [tidy(cell) for cell in row], reader.line_num
+
+
+def table_start(content: Content, request: Request) -> int:
+    """Skip a `sep=` line, and comment lines so many that they would crowd out the header."""
+    start = declared.end() if (declared := _SEP_LINE.match(content)) else 0
+    comments = _LEADING_COMMENTS.match(content, start)
+    if comments and len(comments[0].splitlines()) > TOP_ROWS // 2:
+        request.warn("rows_set_aside", "Set aside the comment lines above the table.")
+        return comments.end()
+    return start
+
+
+def top_lines(content: Content, start: int) -> list[bytes]:
+    lines: list[bytes] = []
+    end = start
+    while end < len(content) and len(lines) < TOP_ROWS and end - start < _LONGEST_TOP:
+        if end - start > _TOP_BYTES and len(lines) >= _FEWEST_LINES:
+            break
+        lines.append(content[end : (end := min(line_end(content, end), end + _LONGEST_TOP))])
+    return lines
+
+
+def settle_dialect(content: Content, start: int, request: Request) -> tuple[Content, Dialect]:
+    """Return the dialect, and the text with those habits removed that Arrow's parser lacks."""
+    lines = top_lines(content, start)
+    top = b"".join(lines)
+    request.limits.check("columns", _plainly_wider(lines))
+    declared = _SEP_LINE.match(content)
+    separator = declared[1].decode() if declared else _separator(lines, top)
+    request.form["separator"] = separator or ","
+    edits = []
+    if separator == " ":
+        edits = [(rb"(?m)^[ \t]++|(?<![ \t])[ \t]++(?=\r|$)", b"")]
+        edits += [(b"(" + _QUOTED + rb")|(?<=[ \t])[ \t]++", rb"\1"), (rb"\t", b" ")]
+    # With one column, any mark that the text lacks will do.
+    separator = separator or "\x1f"
+    mark = re.escape(separator.encode())
+    if separator != " " and re.search(mark + rb' +"', re.sub(_closed(mark), b"", top)):
+        edits += [(b"(" + _closed(mark) + b")|(?<=" + mark + rb') +(?=")', rb"\1")]
+    if re.search(rb'\\"[^"\r\n' + mark + b"]", top):
+        edits += [(rb'(\\\\)|\\(")', rb"\1\2\2")]
+    single = re.match(rb"'[^'\r\n]+'" + mark + b"'", top) and not re.search(mark + b'"', top)
+    dialect = Dialect(separator, "'" if single else '"')
+    return (spool(_edited(content, start, edits), request) if edits else content), dialect
+
+
+def _closed(mark: bytes) -> bytes:
+    return rb"(?<![^\r\n" + mark + rb'])"(?:[^"]++|"")*+"'
+
+
+def _edited(content: Content, start: int, edits: list[tuple[bytes, bytes]]) -> Iterator[bytes]:
+    yield content[:start]
+    for span in line_pieces(content, BLOCK, start):
+        piece = window(content, *span)
+        for pattern, replacement in edits:
+            piece = re.sub(pattern, replacement, piece)
+        yield piece
+
+
+def _plainly_wider(lines: Sequence[bytes]) -> int:
+    """Count the first line's cells without parsing it, so that a huge one is refused at once."""
+    if not lines or len(lines[0]) < _TOP_BYTES:
+        return 0
+    return 1 + max(lines[0].count(mark.encode()) for mark in _SEPARATORS) // 2
+
+
+def _separator(lines: Sequence[bytes], top: bytes) -> str | None:
+    """Choose the mark that cuts most rows into the same number of cells; None for one column."""
+    shares = {}
+    for mark in _SEPARATORS:
+        if mark.encode() in top and (share := _regularity(_plain_rows(lines, mark), mark)):
+            shares[mark] = share
+    if shares and max(shares.values()) > 0.5:
+        return max(shares, key=shares.__getitem__)
+    squeezed = [b" ".join(line.split()) for line in lines]
+    rows = _plain_rows(squeezed, " ")
+    if _regularity(rows, " ") > max(shares.values(), default=0) and _spaced_values(rows):
+        return " "
+    return max(shares, key=shares.__getitem__, default=None)
+
+
+def _plain_rows(lines: Sequence[bytes], mark: str) -> list[Row]:
+    text = (line.decode(errors="replace") for line in lines)
+    rows: list[Row] = []
+    with suppress(csv.Error):
+        rows.extend(filter(any, csv.reader(text, delimiter=mark, skipinitialspace=True)))
+    plain = [row for row in rows if not is_comment(row)]
+    return plain if len(plain) > 1 else rows
+
+
+def _regularity(rows: Sequence[Row], mark: str) -> float:
+    """Return the share of rows that have the commonest number of cells, if that is over one."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths:
+        return 0
+    regular = max(widths.values())
+    if len(rows[0]) == 1:
+        # The mark may be part of the cells of a single column: "1,5", or a few "Smith, Ann".
+        numbers = all(is_value(mark.join(row)) for row in rows[1:] if len(row) > 1)
+        if numbers or ((regular == 1 or len(rows[-1]) == 1) and 2 * regular <= len(rows)):
+            return 0
+    return regular / len(rows)
+
+
+def _spaced_values(rows: Sequence[Row]) -> bool:
+    """Spaces part the cells of a table of numbers, but not the words of one column of text."""
+    last = rows[-1]
+    fits_header = len(last) > 2 or len(rows[0]) == len(last)
+    return fits_header and len(rows[0]) > 1 and any(map(is_value, last[:100]))

@@ -1,0 +1,126 @@
+"""Rows of a CSV file or a sheet that are not data: blank ones, and totals and notes at the end."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from foldwise.tables.arrays import DOUBLE, TEXT, as_text, spell, tidied, tidy
+from foldwise.tables.formats.header import Row, is_comment, is_value, shown
+from foldwise.tables.formats.raw import Request
+from foldwise.tables.numbers import looks_like_number, parse_numbers
+from foldwise.tables.shapes import text_bytes
+
+BOTTOM_ROWS = 20
+_SUMMARY = re.compile(
+    r"((grand|sub) ?)?(totals?|sum|average|mean)( \w+)?:?|summe:?|gesamt\w*:?|tota(le|al):?",
+    re.IGNORECASE,
+)
+_MOST_SUMMARIES = 3
+# Fewer numbers than this add up to the last one by chance.
+_FEWEST_ADDED = 4
+
+
+def data_rows(rows: Sequence[Row], width: int, request: Request) -> int:
+    """Return how many of the bottom rows are left once notes and blank rows are cut off."""
+    end = len(rows)
+    while width > 1 and end and (not any(rows[end - 1]) or _is_note(rows, end - 1)):
+        end -= 1
+    if notes := [row for row in rows[end:] if any(row)]:
+        message = f"Set aside {len(notes)} line(s) below the table, from {shown(notes[0])} on."
+        request.warn("rows_set_aside", message)
+    elif request.wanted is not None:
+        # One row of empty cells asks for a prediction; several are a spreadsheet's leftovers.
+        gaps = [place for place in range(end, len(rows)) if len(rows[place]) == width]
+        if gaps and (len(gaps) == 1 or not end):
+            return gaps[-1] + 1
+    return end
+
+
+def without_blank_rows(columns: list[pa.Array]) -> list[pa.Array]:
+    if any(cells.type != TEXT and not cells.null_count for cells in columns[:100]):
+        return columns
+    rows = _maybe_blank(columns[0])
+    for cells in columns:
+        if not len(rows):
+            return columns
+        text = tidied(as_text(cells.take(rows))).fill_null("")
+        rows = rows[pc.equal(text, "").to_numpy(zero_copy_only=False)]
+    kept = np.ones(len(columns[0]), bool)
+    kept[rows] = False
+    return [cells.filter(kept) for cells in columns] if len(rows) else columns
+
+
+def without_totals(columns: list[pa.Array], whole: bool, request: Request) -> list[pa.Array]:
+    """Cut summary rows off the last batch; `whole` says that it is also the first."""
+    rows = size = len(columns[0])
+    while size - rows < _MOST_SUMMARIES and (rows > 2 or (rows and not whole)):
+        above = [cells[: rows - 1] for cells in columns[:100]]
+        last = [cells[rows - 1].as_py() for cells in columns[:100]]
+        row = ["" if cell is None else tidy(spell(cell)) for cell in last]
+        if not _is_summary(row, above, whole):
+            break
+        request.warn("rows_set_aside", f"Set aside a row of totals: {shown(row)}.")
+        rows -= 1
+    return columns if rows == size else [cells[:rows] for cells in columns]
+
+
+def _is_note(rows: Sequence[Row], place: int) -> bool:
+    row = rows[place]
+    if any(row[1:]) or is_value(row[0]):
+        return False
+    above = [other for other in rows[:place] if not any(other) or any(other[1:])][-1:]
+    stands_apart = len(row) == 1 or any(not any(other) or is_value(other[0]) for other in above)
+    return (is_comment(row) and len(row) == 1) or (" " in row[0] and stands_apart)
+
+
+def _maybe_blank(cells: pa.Array) -> NDArray[np.intp]:
+    """Narrow the search cheaply, to the cells that are empty or start with a space."""
+    maybe = cells.is_null().to_numpy(zero_copy_only=False)
+    if cells.type == TEXT:
+        data, offsets = text_bytes(cells)
+        maybe |= offsets[1:] == offsets[:-1]
+        if len(data):
+            maybe |= data.take(offsets[:-1], mode="clip") <= ord(" ")
+    return np.flatnonzero(maybe)
+
+
+def _is_summary(row: Row, above: list[pa.Array], whole: bool) -> bool:
+    labels = [
+        j for j, cell in enumerate(row) if _SUMMARY.fullmatch(cell) and _is_new(cell, above[j])
+    ]
+    has_gap = any(not cell and _is_new("", above[j]) for j, cell in enumerate(row))
+    if labels and (has_gap or not whole or _is_value_column(above[labels[0]])):
+        return True
+    if not (labels or (has_gap and whole)):
+        return False
+    numbers = [j for j, cell in enumerate(row) if looks_like_number(cell)]
+    adds_up = (_adds_up(row[j], above[j], bool(labels)) for j in numbers)
+    return any(adds_up) if labels else bool(numbers) and all(adds_up)
+
+
+def _is_new(cell: str, above: pa.Array) -> bool:
+    if above.type != TEXT:
+        return bool(cell) or not above.null_count
+    return bool(pc.index(tidied(above).fill_null(""), cell).as_py() < 0)
+
+
+def _is_value_column(cells: pa.Array) -> bool:
+    return all(is_value(tidy(spell(cell))) for cell in cells[:10].to_pylist() if cell is not None)
+
+
+def _adds_up(cell: str, above: pa.Array, labelled: bool) -> bool:
+    total = parse_numbers(pa.array([cell], TEXT)).values[0]
+    if above.type == DOUBLE:
+        values = above.fill_null(0).to_numpy()
+    else:
+        values = parse_numbers(tidied(as_text(above)).fill_null("")).values
+    with np.errstate(all="ignore"):
+        if labelled:  # Shown totals are rounded.
+            return bool(np.isclose(total, [values.sum(), values.mean()], 0.005, 0).any())
+        return np.count_nonzero(values) >= _FEWEST_ADDED and bool(
+            np.isclose(total, values.sum(), atol=0)
+        )

@@ -1,0 +1,90 @@
+"""Settling a column of labels: a category with its levels, or text."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from foldwise.errors import quoted
+from foldwise.tables.columns import Column, ColumnType
+from foldwise.tables.tally import Tally
+
+# Among fewer values than this, all may differ by chance.
+FEWEST_IDS = 10
+_NEARLY_ALL = 0.9
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uid|uuid|guid|pid))|.*[a-z](Id|ID)")
+_COUNTER_NAME = re.compile(r"#|no\.?|nr\.?|index|order|row[\W_]?(no|num|number|names?)?", re.I)
+
+
+class Finding(NamedTuple):
+    """Something to tell the user about one column. Findings of one code make one warning."""
+
+    code: str
+    detail: str = ""
+
+
+class Settled(NamedTuple):
+    column: Column
+    findings: tuple[Finding, ...] = ()
+    levels: dict[str, int] | None = None  # a category's, with their counts
+    respelled: dict[str, str] | None = None  # from a rarer spelling of a level to the commonest
+    kept: bool = True
+
+
+def may_be_id(name: str) -> bool:
+    return len(name) < 100 and bool(_ID_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name))
+
+
+def is_id(name: str, tally: Tally) -> bool:
+    """Whole numbers are ids only if the name says so too, since x may well be 1, 2, 3."""
+    if tally.overflowed:
+        return bool(_ID_NAME.fullmatch(name))
+    levels = tally.levels()
+    if len(levels) < max(FEWEST_IDS, sum(levels.values())) or not all(map(str.isdecimal, levels)):
+        return False
+    numbers = list(map(int, levels))
+    return bool(_ID_NAME.fullmatch(name)) or max(numbers) - min(numbers) == len(numbers) - 1
+
+
+def settle_labels(name: str, tally: Tally, asked: ColumnType | None) -> Settled:
+    levels = tally.levels()
+    filled = sum(levels.values())
+    distinct = tally.overflowed or (filled >= FEWEST_IDS and len(levels) > _NEARLY_ALL * filled)
+    if asked == "text" or (distinct and not asked):
+        return Settled(Column(name, "text"), () if asked else (Finding("text_column"),))
+    by_value = _stay_apart(levels, Column(name, "category", by_value=True))
+    column = Column(name, "category", folded=not asked, by_value=by_value)
+    if asked:
+        return Settled(column, levels=None if tally.overflowed else levels)
+    return _folded(column, levels)
+
+
+def _stay_apart(levels: Iterable[str], column: Column) -> bool:
+    keys = list(map(column.level_key, levels))
+    return len(set(keys)) == len(keys)
+
+
+def _folded(column: Column, levels: dict[str, int]) -> Settled:
+    """Give each level its commonest spelling; on a tie, the one that sorts first."""
+    commonest: dict[str, str] = {}
+    counts: dict[str, int] = {}
+    respelled = {}
+    for spelling in sorted(levels, key=lambda level: (-levels[level], level.isupper(), level)):
+        usual = commonest.setdefault(column.level_key(spelling), spelling)
+        counts[usual] = counts.get(usual, 0) + levels[spelling]
+        if usual != spelling:
+            respelled[spelling] = usual
+    findings = []
+    if respelled:
+        pairs = [f"{quoted([rare])} as {quoted([usual])}" for rare, usual in respelled.items()]
+        findings.append(Finding("levels_merged", ", ".join(pairs[:3])))
+    if alike := _alike(counts):
+        findings.append(Finding("levels_kept_apart", quoted(alike, 3)))
+    return Settled(column, tuple(findings), counts, respelled or None)
+
+
+def _alike(levels: Iterable[str]) -> list[str]:
+    """Return the first group of levels that differ only in case."""
+    groups: dict[str, list[str]] = {}
+    for level in levels:
+        groups.setdefault(level.casefold(), []).append(level)
+    return next((sorted(group) for group in groups.values() if len(group) > 1), [])

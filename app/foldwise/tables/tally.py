@@ -1,0 +1,56 @@
+"""What has been seen of a column, added up batch by batch."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from foldwise.tables.cells import Census, Seen, Spelled
+from foldwise.tables.kinds import Kind
+
+# A column with more distinct values than this, or more text in them, is not counted further.
+MOST_LEVELS, _MOST_LEVEL_BYTES = 100_000, 32 * 2**20
+
+
+class Tally:
+    __slots__ = ("_counts", "_spellings", "census", "overflowed", "uncounted", "units")
+
+    def __init__(self) -> None:
+        self.census: Census = {}
+        self.units: dict[str, str] = {}  # each currency or percent sign, with a cell that has it
+        self.overflowed = False
+        self.uncounted = False  # some batch was plain numbers or dates, and its levels not counted
+        self._spellings: list[pa.Array] = []
+        self._counts: list[NDArray[np.int64]] = []
+
+    def add(self, census: Census, spelled: Spelled | None, first_row: int) -> None:
+        for kind, seen in census.items():
+            first = self.census.get(kind) or Seen(0, seen.row + first_row, seen.text)
+            self.census[kind] = Seen(first.cells + seen.cells, first.row, first.text)
+        if spelled is None:
+            self.uncounted |= bool(census)
+            return
+        self.units = spelled.units | self.units
+        if not self.overflowed:
+            self._spellings.append(spelled.spellings)
+            self._counts.append(spelled.counts)
+            if len(self._spellings) > 1 or len(spelled.spellings) > MOST_LEVELS:
+                self._merge()
+
+    def count(self, kinds: frozenset[Kind]) -> int:
+        return sum(seen.cells for kind, seen in self.census.items() if kind in kinds)
+
+    def levels(self) -> dict[str, int]:
+        """Return how many cells have each spelling."""
+        levels: dict[str, int] = {}
+        for spellings, counts in zip(self._spellings, self._counts, strict=True):
+            for spelling, count in zip(spellings.to_pylist(), counts.tolist(), strict=True):
+                levels[spelling] = levels.get(spelling, 0) + count
+        levels.pop("", None)
+        return levels
+
+    def _merge(self) -> None:
+        encoded = pa.concat_arrays(self._spellings).dictionary_encode()
+        counts = np.bincount(encoded.indices.to_numpy(), np.concatenate(self._counts))
+        self._spellings, self._counts = [encoded.dictionary], [counts.astype(np.int64)]
+        if len(counts) > MOST_LEVELS or encoded.dictionary.nbytes > _MOST_LEVEL_BYTES:
+            self.overflowed, self._spellings, self._counts = True, [], []
