@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from foldwise.features.design import cut
-from foldwise.solvers.arrays import Indices, Tensor, Vector
+from foldwise.solvers.arrays import Indices, Tensor, Vector, cut
 
 # So that the usual numbers of folds are one run, and keep no totals.
 _SHORTEST_RUN = 20

@@ -11,11 +11,11 @@ import numpy as np
 
 from foldwise.families.context import Context, Result
 from foldwise.families.folds import Folds
-from foldwise.features.design import Block, Design, cut
+from foldwise.features.design import Block, Design
 from foldwise.features.encoder import Encoder
 from foldwise.features.layout import Layout, Scale
 from foldwise.features.summary import Summary, merge, summarise
-from foldwise.solvers.arrays import Indices, Matrix, Tensor, Vector
+from foldwise.solvers.arrays import Indices, Matrix, Tensor, Vector, cut
 
 Label: TypeAlias = str | bool | int | float
 

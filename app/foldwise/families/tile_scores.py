@@ -3,8 +3,7 @@
 import numpy as np
 
 from foldwise.families.problem import Problem
-from foldwise.features.design import cut
-from foldwise.solvers.arrays import Indices, Tensor, Vector
+from foldwise.solvers.arrays import Indices, Tensor, Vector, cut
 from foldwise.solvers.losses import LOGISTIC, MISTAKE, SOFTMAX, Loss
 from foldwise.solvers.tiles import Tiles
 

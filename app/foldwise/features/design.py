@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numba.extending import intrinsic
 
 from foldwise.features.schema import MICROSECONDS_A_DAY, Coder, Number, Schema, transformed
-from foldwise.solvers.arrays import Indices, Matrix, Vector, compiled
+from foldwise.solvers.arrays import Indices, Matrix, Vector, compiled, cut
 
 # 4 MB of doubles: a block stays in cache between the steps that work on it.
 BLOCK_CELLS = 500_000
@@ -81,11 +81,6 @@ class Design:
 def spans(rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
     """Cut `rows` into equal blocks of about `cells` values."""
     return cut(rows, max(_FEWEST_BLOCK_ROWS, cells // max(width, 1)))
-
-
-def cut(rows: int, most: int) -> Iterator[slice]:
-    blocks = -(-rows // most)
-    return (slice(rows * i // blocks, rows * (i + 1) // blocks) for i in range(blocks))
 
 
 def _cells(number: Number, schema: Schema, table: pa.Table, first_row: int) -> pa.ChunkedArray:

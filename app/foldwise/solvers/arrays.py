@@ -1,6 +1,6 @@
 """Names for array shapes, and the one way that kernels are compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -23,3 +23,8 @@ def compiled(function: Function) -> Function:
     """Compile on first use, cache on disk, and run without the GIL."""
     jit = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
     return cast(Function, jit(function))
+
+
+def cut(rows: int, most: int) -> Iterator[slice]:
+    blocks = -(-rows // most)
+    return (slice(rows * i // blocks, rows * (i + 1) // blocks) for i in range(blocks))
