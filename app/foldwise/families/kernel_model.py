@@ -30,9 +30,9 @@ import numpy as np
 
 from foldwise.families.base import Decision
 from foldwise.families.linear_model import row_products
-from foldwise.features.design import Block, cut
+from foldwise.features.design import Block
 from foldwise.features.encoder import Encoder
-from foldwise.solvers.arrays import Indices, Matrix, Tensor, Vector, compiled
+from foldwise.solvers.arrays import Indices, Matrix, Tensor, Vector, compiled, cut
 from foldwise.solvers.kernels import Kernel
 from foldwise.solvers.machines import settle
 
@@ -71,7 +71,7 @@ class KernelPredictor:
             duels = self._duels(terms)
         else:
             duels = np.concatenate([self._duels(terms[span]) for span in cut(len(terms), most)])
-        return Decision(settle(duels, len(self._starts) - 1), duels * self._per_unit)
+        return Decision(settle(duels.T, len(self._starts) - 1).T, duels * self._per_unit)
 
     def _duels(self, terms: Matrix) -> Matrix:
         products, norms = _products(terms, self._tiles)

@@ -12,8 +12,9 @@ import numpy as np
 
 from foldwise.solvers import smo
 from foldwise.solvers.arrays import Indices, Matrix, Vector
-from foldwise.solvers.dual import AIM, TOLERANCE, Dual, Path, grow, record, slopes, subtract_rows
-from foldwise.solvers.kernels import Kernel, Points
+from foldwise.solvers.dual import AIM, TOLERANCE, Dual, Path, grow, record, slopes
+from foldwise.solvers.kernels import Kernel, Points, blocks
+from foldwise.solvers.row_cache import RowCache
 from foldwise.solvers.team import Team
 
 # Up to this many rows the whole kernel is 4 MB, and SMO on it beats any choice of rows.
@@ -112,7 +113,9 @@ class _Rounds:
 
     def _kernel_among(self, rows: Indices) -> Matrix:
         points, out = self._points[rows], self._square[: len(rows) ** 2].reshape(len(rows), -1)
-        return self._kernel.matrix(points, points, self._team, out)
+        spans = blocks(len(rows), len(rows))
+        self._team.map(lambda span: self._kernel.between(points[span], points, out[span]), spans)
+        return out
 
     def _working_set(self, room: int) -> Indices:
         gains, costs = self._gains, self._costs
@@ -123,35 +126,6 @@ class _Rounds:
         chosen = np.zeros(len(gains), bool)
         chosen[free] = chosen[_smallest(-gains, new)] = chosen[_smallest(costs, new)] = True
         return np.flatnonzero(chosen)
-
-
-class RowCache:
-    """Rows of a kernel matrix in a ring: a block of new ones overwrites the oldest."""
-
-    def __init__(self, kernel: Kernel, points: Points, memory: float, team: Team) -> None:
-        self._kernel, self._points, self._team = kernel, points, team
-        size = len(points)
-        capacity = int(np.clip(memory // points.norms.nbytes, 1, size))
-        self._rows = np.empty((capacity, size), points.norms.dtype)
-        self._slots = np.full(size, -1)
-        self._next = 0
-
-    def subtract(self, residual: Vector, rows: Indices, changes: Vector) -> None:
-        """Subtract `changes @ kernel[rows]`."""
-        slots = self._slots[rows]
-        subtract_rows(residual, self._rows, slots, np.where(slots >= 0, changes, 0.0))
-        missing = np.flatnonzero((slots < 0) & (changes != 0))
-        while missing.size:
-            batch, missing = np.split(missing, [len(self._rows) - self._next])
-            subtract_rows(residual, self._rows, self._load(rows[batch]), changes[batch])
-
-    def _load(self, rows: Indices) -> Indices:
-        start, stop = self._next, self._next + len(rows)
-        self._slots[(self._slots >= start) & (self._slots < stop)] = -1
-        self._slots[rows] = np.arange(start, stop)
-        self._next = stop % len(self._rows)
-        self._kernel.matrix(self._points[rows], self._points, self._team, self._rows[start:stop])
-        return self._slots[rows]
 
 
 def _smallest(values: Vector, count: int) -> Indices | slice:

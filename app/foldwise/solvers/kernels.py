@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from foldwise.solvers.arrays import Indices, Matrix, Vector, compiled
+from foldwise.solvers.arrays import Indices, Matrix, Vector, compiled, cut
 from foldwise.solvers.team import Team
 
 # With fewer rows, BLAS spends its time on packing the other side of the product.
@@ -80,14 +80,6 @@ class Kernel(NamedTuple):
         rows.products(columns, out)
         return self.of_products(out, rows.norms, columns.norms)
 
-    def matrix(
-        self, rows: Points, columns: Points, team: Team, out: Matrix | None = None
-    ) -> Matrix:
-        """As `between`, in blocks that stay in cache, on the team's threads."""
-        whole = np.empty((len(rows), len(columns)), rows.norms.dtype) if out is None else out
-        team.map(lambda span: self.between(rows[span], columns, whole[span]), blocks(*whole.shape))
-        return whole
-
     def of_products(self, products: Matrix, row_norms: Vector, column_norms: Vector) -> Matrix:
         """Turn inner products into the kernel's values, in place."""
         if self.name == "rbf" and products.dtype == np.float32:
@@ -109,8 +101,7 @@ class Kernel(NamedTuple):
 
 def blocks(rows: int, columns: int) -> list[slice]:
     """Cut a matrix's rows by its shape alone, so that rounding never depends on the threads."""
-    count = -(-rows // max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // max(columns, 1)))
-    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+    return list(cut(rows, max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // max(columns, 1))))
 
 
 @compiled

@@ -11,10 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.solvers.arrays import Indices, Matrix, Tensor, Vector, compiled
+from foldwise.solvers.arrays import Indices, Matrix, Tensor, Vector, compiled, cut
 from foldwise.solvers.decomposition import Means, solve
 from foldwise.solvers.dual import Dual, Path
-from foldwise.solvers.kernels import Kernel, Points, blocks
+from foldwise.solvers.kernels import Kernel, Points
+
+# Outputs come a block of rows at a time: enough for BLAS, but no more than 16 MB of values.
+_BLOCK_ROWS, _BLOCK_CELLS = 256, 2_000_000
 
 
 class Machines(NamedTuple):
@@ -96,53 +99,55 @@ def outputs(
     support, starts = machines.support()
     vectors, groups = own[support], len(starts) - 1
     costs = len(machines.intercepts)
-    weights = machines.coefficients[:, :, support].astype(own.norms.dtype)
-    weights = weights.reshape(costs * (groups - 1), len(support))
+    weights = machines.coefficients[:, :, support].transpose(1, 0, 2)
+    weights = weights.astype(own.norms.dtype, order="C").reshape((groups - 1) * costs, len(support))
     first, second = np.triu_indices(groups, 1)
 
     def block(span: slice) -> Tensor:
-        values = kernel.between(points[span], vectors)
-        sums = np.stack([values[:, a:b] @ weights[:, a:b].T for a, b in pairwise(starts)], axis=2)
-        sums = sums.reshape(len(values), costs, -1)
-        duels = machines.intercepts + sums.take((second - 1) * groups + first, axis=2)
-        duels += sums.take(first * groups + second, axis=2)
-        return settle(duels.reshape(-1, len(first)), groups).reshape(len(values), costs, -1)
+        values = kernel.between(vectors, points[span])
+        sums = np.empty((groups, groups - 1, costs, values.shape[1]), values.dtype)
+        for own_sums, (a, b) in zip(sums, pairwise(starts), strict=True):
+            np.matmul(weights[:, a:b], values[a:b], out=own_sums.reshape(len(weights), -1))
+        duels = sums[first, second - 1] + sums[second, first] + machines.intercepts.T[..., None]
+        return settle(duels.reshape(len(first), -1), groups).reshape(-1, *sums.shape[2:])
 
-    spans = blocks(len(points), len(support))
-    return np.concatenate(means.team.map(block, spans)).transpose(1, 0, 2)
+    most = np.clip(_BLOCK_CELLS // max(len(support), costs * groups**2), 1, _BLOCK_ROWS)
+    return np.concatenate(means.team.map(block, cut(len(points), most)), 2).transpose(1, 2, 0)
 
 
 def settle(duels: Matrix, groups: int) -> Matrix:
-    """Turn the machines' values, shape (rows, machines), into a model's outputs."""
-    return duels if groups == 2 else _vote(duels, groups)
+    """Turn the machines' values, shape (machines, rows), into outputs of shape (width, rows).
+
+    A class's output is its worst duel, which says how sure its win is, as a count of votes cannot.
+    The class with the most votes, then the largest sum, is chosen. One that wins every duel leads
+    already; where none does, the chosen one is raised to lead.
+    """
+    return duels if groups == 2 else _vote(np.ascontiguousarray(duels), groups)
 
 
 @compiled
 def _vote(duels: Matrix, classes: int) -> Matrix:
-    """Give each class its worst duel, which says how sure its win is, as a count of votes cannot.
-
-    The class with the most votes, then the largest sum, is chosen. One that wins every duel leads
-    already; where none does, the chosen one is raised to lead.
-    """
-    out, tally = np.empty((len(duels), classes)), np.empty((2, classes))
-    for row in range(len(duels)):
-        worst, votes, sums, machine = out[row], tally[0], tally[1], 0
-        for a in range(classes):
-            worst[a], votes[a], sums[a] = np.inf, 0, 0
-        for a in range(classes):
-            for b in range(a + 1, classes):
-                value, machine = duels[row, machine], machine + 1
-                votes[b if value > 0 else a] += 1
-                worst[a], worst[b] = min(worst[a], -value), min(worst[b], value)
-                sums[a], sums[b] = sums[a] - value, sums[b] + value
+    rows, machine = duels.shape[1], 0
+    worst, tally = np.full((classes, rows), np.inf), np.zeros((2, classes, rows))
+    votes, sums = tally[0], tally[1]
+    for a in range(classes):
+        for b in range(a + 1, classes):
+            for own, sign in (a, -1.0), (b, 1.0):
+                for row in range(rows):
+                    value = sign * duels[machine, row]
+                    votes[own, row] += (duels[machine, row] > 0) == (sign > 0)
+                    sums[own, row] += value
+                    worst[own, row] = worst[own, row] if worst[own, row] < value else value
+            machine += 1
+    for row in range(rows):
         chosen = 0
         for a in range(classes):
-            if votes[a] > votes[chosen] or (votes[a] == votes[chosen] and sums[a] > sums[chosen]):
-                chosen = a
+            lead = votes[a, row] - votes[chosen, row]
+            chosen = a if lead > 0 or (lead == 0 and sums[a, row] > sums[chosen, row]) else chosen
         for a in range(classes):
-            if a != chosen and worst[a] >= worst[chosen]:
-                worst[chosen] = worst[a] + 1e-6 * (1 + abs(worst[a]))
-    return out
+            if a != chosen and worst[a, row] >= worst[chosen, row]:
+                worst[chosen, row] = worst[a, row] + 1e-6 * (1 + abs(worst[a, row]))
+    return worst
 
 
 def _norms(path: Path) -> Vector:
