@@ -4,6 +4,7 @@ import datetime
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -88,6 +89,9 @@ def concatenated(raws: Sequence[pa.Array]) -> pa.Array:
 
 def as_text(raw: pa.Array) -> pa.Array:
     if raw.type == DOUBLE:
+        if np.abs(doubles(raw)).max(initial=0) < EXACT_BELOW:
+            with suppress(pa.ArrowInvalid):  # Whole numbers, such as ids, need no Python loop.
+                return raw.cast(pa.int64()).cast(TEXT)
         distinct = raw.dictionary_encode()
         spelled = [spell(number) for number in distinct.dictionary.to_pylist()]
         return pa.array(spelled, TEXT).take(distinct.indices)

@@ -104,11 +104,11 @@ class _Top:
             return self._past_details(named[0])
         if data is None:
             return self.first_row()
+        if (place := self._past_details(data)) != data:
+            return place
         if above and any(rows[above[-1]][1:]) and not is_comment(rows[above[-1]]):
             return above[-1]
-        if (place := self._past_details(data)) != data or request.options.header:
-            return place
-        return data if self._numbers_are_names(data, request) else None
+        return data if request.options.header or self._numbers_are_names(data, request) else None
 
     def first_row(self) -> int:
         whole = [place for place in self.filled if len(self._rows[place]) == self.width]
@@ -137,14 +137,15 @@ class _Top:
         return self._is_full(row) and all(row[j] for j in self._valued if j)
 
     def _past_details(self, place: int) -> int:
-        """Pairs such as "Source,ERP" pass for a narrow table, until a blank row ends them."""
+        """Pairs such as "Source,ERP" pass for a narrow table, until a blank or wider row comes."""
         for end in range(place, len(self._rows) - 1):
             row, below = self._rows[end], self._rows[end + 1]
             if _cells(row) > 2 or (any(row) and is_value(row[0])):
                 break
-            if not any(row) and any(below):
+            if any(below) and (not any(row) or _cells(below) > 2):
                 values, words = self._split(below)
-                return end + 1 if words and not values and self._names_all(below) else place
+                names = words and not values and self._names_all(below)
+                return end + 1 if names else place
         return place
 
     def _numbers_are_names(self, place: int, request: Request) -> bool:

@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -40,6 +41,7 @@ def read_workbook(content: Content, request: Request) -> RawTable:
     request.form["sheet"] = sheet.name
     header = find_header(top, request, sheet.start[0] + 1)
     chosen = request.choose(header.names)
+    _unmerge(rows, sheet, header.first_data_row)
     body = rows[header.first_data_row :]
     bottom = _spelled(body[-footer.BOTTOM_ROWS :])
     del body[len(body) - len(bottom) + footer.data_rows(bottom, header.width, request) :]
@@ -58,15 +60,25 @@ def _spelled(rows: list[list[Any]]) -> list[Row]:
     return [["" if cell is None else tidy(spell(cell)) for cell in row] for row in rows]
 
 
+def _unmerge(rows: list[list[Any]], sheet: CalamineSheet, first_row: int) -> None:
+    """A cell merged down over several rows holds the value of each."""
+    top, left = sheet.start or (0, 0)
+    for (row, column), (last_row, _) in sheet.merged_cell_ranges or ():
+        if first_row <= row - top < len(rows) and 0 <= column - left < sheet.width:
+            for below in rows[row - top + 1 : last_row - top + 1]:
+                below[column - left] = rows[row - top][column - left]
+
+
 def _chosen_sheet(workbook: CalamineWorkbook, request: Request) -> CalamineSheet:
     """Return the sheet that was named, or else the largest one that is not hidden."""
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=True)
     if (name := request.options.sheet) is not None:
         if name not in workbook.sheet_names:
             detail = f"The workbook has no sheet {quoted([name])}, only "
             raise InvalidInput("unknown_sheet", f"{detail}{quoted(workbook.sheet_names)}.")
-        return workbook.get_sheet_by_name(name)
+        return load(name)
     shown = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    sheets = [sheet for sheet in map(workbook.get_sheet_by_name, shown) if sheet.height]
+    sheets = [sheet for sheet in map(load, shown) if sheet.height]
     if not sheets:
         raise empty_table()
     chosen = max(sheets, key=lambda sheet: sheet.height * sheet.width)
