@@ -15,6 +15,9 @@ from foldwise.errors import FoldwiseError
 Format = Literal["json", "text"]
 Level = Literal["debug", "info", "warning", "error"]
 
+# Exceptions whose messages speak of the program, never of a cell.
+_ABOUT_CODE = (AttributeError, ImportError, IndexError, MemoryError, ModuleNotFoundError, NameError)
+
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
@@ -49,12 +52,17 @@ class _Formatter(logging.Formatter):
         return orjson.dumps({**head, "message": message, **fields, **tail}, str).decode()
 
 
+def _safe_words(error: BaseException) -> str | None:
+    if type(error) in _ABOUT_CODE:
+        return str(error)
+    return error.code if isinstance(error, FoldwiseError) else getattr(error, "strerror", None)
+
+
 def _trace(error: BaseException | None) -> Iterator[str]:
     """Tell each exception's type and frames, but not its message, which may quote a cell."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
-        safe = error.code if isinstance(error, FoldwiseError) else getattr(error, "strerror", None)
-        yield f"{type(error).__name__}{f' ({safe})' if safe else ''} at\n"
+        yield f"{type(error).__name__}: {_safe_words(error) or '(message withheld)'}\n"
         yield from traceback.format_tb(error.__traceback__)
         error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)

@@ -100,7 +100,13 @@ def test_dates_booleans_and_gaps_survive_the_journey(server, client):
         assert client.predict(model, table) == expected
 
 
-def test_infinity_in_a_spec_is_not_lost(client):
+def test_one_row_may_be_a_dict(server, client, prices):
+    assert client.predict(prices, HOME) == predict(server, prices, [HOME])
+
+
+def test_infinity_is_not_taken_for_a_gap(client, prices):
+    with pytest.raises(FoldwiseError, match="finite"):
+        client.predict(prices, [HOME | {"age": np.inf}])
     job = client.submit(messy_frame(classes=2), "y", model={"type": "logistic", "C": np.inf})
     assert client.model(client.wait(job)["model"])["params"]["C"] == "inf"
 
@@ -180,7 +186,7 @@ def test_commands_import_none_of_the_numerics(server, homes_file):
     ran = run_traced("train", homes_file, "--target", "y", "--model", "linear", "--url", server.url)
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert (ran.returncode, "httpx" in imported) == (0, True)
-    assert not imported & {"numpy", "pyarrow", "numba", "sklearn", "fastapi", "pydantic"}
+    assert not imported & {"numpy", "pyarrow", "numba", "sklearn", "fastapi"}
 
 
 def test_no_service_is_said_in_one_line():

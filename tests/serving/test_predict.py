@@ -127,7 +127,7 @@ def test_intervals_that_cannot_be_given_are_refused(server, prices, grades):
 @pytest.mark.parametrize(
     ("accept", "read"),
     [
-        ("text/csv", lambda body: pd.read_csv(io.BytesIO(body), float_precision="round_trip")),
+        ("text/csv", lambda body: pd.read_csv(io.BytesIO(body))),
         ("application/vnd.apache.arrow.stream", lambda b: pa.ipc.open_stream(b).read_pandas()),
         (
             "text/csv;q=0.5, application/vnd.apache.arrow.file",
@@ -185,7 +185,8 @@ def test_warnings_stay_short_however_much_is_wrong(server):
     model = server.train(data=data, target="y", model=RIDGE, cv={"method": "none"})
     rows = [dict.fromkeys(columns, 1e9) | {"kind": f"{n}{'語' * 500}"} for n in range(100)]
     answer = post(server, model, rows, "text/csv")
-    assert len(answer.headers["Foldwise-Warnings"]) < 3500
+    assert len(answer.headers["Foldwise-Warnings"]) <= 3000
+    assert sum(len(w["message"]) for w in predict(server, model, rows)["warnings"]) < 3000
     assert json.loads(answer.headers["Foldwise-Warnings"])[-1]["code"] == "more_warnings"
 
 

@@ -1,8 +1,7 @@
 """The Open Inference Protocol's REST routes, which KServe, Triton and MLServer also speak."""
 
-from collections.abc import Callable
 from importlib.metadata import version as package_version
-from typing import Annotated, Any, NotRequired, TypeVar
+from typing import Annotated, Any, NotRequired
 
 import msgspec
 from fastapi import APIRouter, Path, Request, Response
@@ -11,7 +10,7 @@ from fastapi.openapi.models import Example
 from typing_extensions import TypedDict
 
 from foldwise.api.models import ModelInPath
-from foldwise.api.predictions import INLINE_BYTES, predicted
+from foldwise.api.predictions import INLINE_BYTES, call, predicted
 from foldwise.api.service import Services
 from foldwise.api.uploads import read_json_body
 from foldwise.errors import InvalidInput
@@ -21,7 +20,6 @@ from foldwise.serving import tensors
 from foldwise.serving.tensors import Datatype
 from foldwise.tables import ReadOptions
 
-Value = TypeVar("Value")
 Version = Annotated[
     str, Path(description="A number, or an alias.", openapi_examples={"first": Example(value="1")})
 ]
@@ -170,17 +168,15 @@ async def infer(request: Request, service: Services, model: ModelInPath) -> Resp
     predictor = await service.cache.get(model)
     stored, columns = predictor.stored, predictor.model.schema.columns
     body = await read_json_body(request, service.settings)
-    small = len(body) <= INLINE_BYTES
-    asked, table = await _call(small, tensors.read_request, body, _json_length(request), columns)
+    sent = body, _json_length(request), columns, service.limits
+    asked, table = await call(len(body) <= INLINE_BYTES, tensors.read_request, *sent)
     interval = asked.parameters.interval if asked.parameters else None
-    results = await predicted(
-        service, predictor, table if small else None, table, _AS_SENT, interval
-    )
+    results = await predicted(service, predictor, table, len(body), _AS_SENT, interval)
     head = {"model_name": stored.name or stored.id}
     head["id"] = (request_id.get() or "") if asked.id is None else asked.id
     if stored.version is not None:
         head["model_version"] = str(stored.version)
-    text, binaries = await _call(results.is_small, tensors.write_response, head, asked, results)
+    text, binaries = await call(results.is_small, tensors.write_response, head, asked, results)
     if not binaries:
         return Response(text, media_type="application/json")
     headers = {_JSON_LENGTH: str(len(text))}
@@ -199,7 +195,3 @@ def _json_length(request: Request) -> int | None:
     if length is not None and not (length.isdecimal() and len(length) < 20):
         raise InvalidInput("invalid_tensor", f'{_JSON_LENGTH} is "{length:.40}", not a byte count.')
     return None if length is None else int(length)
-
-
-async def _call(quick: bool, work: Callable[..., Value], *arguments: object) -> Value:
-    return work(*arguments) if quick else await run_in_threadpool(work, *arguments)

@@ -19,7 +19,8 @@ from foldwise.serving.results import Results
 
 router = APIRouter(tags=["Operations"])
 
-disable_created_metrics()  # Several processes cannot have them, and one should answer the same.
+# Several processes cannot have `_created` series, and one should answer the same.
+disable_created_metrics()  # type: ignore[no-untyped-call]
 _OWN = CollectorRegistry()
 _SECONDS = Histogram(
     "foldwise_request_duration_seconds",

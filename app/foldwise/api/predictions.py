@@ -1,8 +1,10 @@
 """Predicting new rows, and scoring a model on rows with known targets."""
 
 import json
+import math
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -23,6 +25,7 @@ from foldwise.tables import ReadOptions, decode_json
 
 router = APIRouter(tags=["Predictions"])
 
+Value = TypeVar("Value")
 Interval = Annotated[
     float | None,
     Query(gt=0, lt=1, description="Adds `lower` and `upper`, which hold this share of new rows."),
@@ -30,6 +33,9 @@ Interval = Annotated[
 
 # A few milliseconds of parsing, during which a thread would hold the interpreter's lock anyway.
 INLINE_BYTES = 2**20
+_FEW_ROWS_BYTES = 8 * 2**10
+# nginx allows 4 kB for all of an answer's headers.
+_HEADER_BYTES = 3000
 _VARY = {"Vary": "Accept"}
 
 
@@ -68,15 +74,11 @@ async def predict(
     """Predict a JSON table, or any file that `/datasets` reads. `Accept` chooses the format."""
     predictor = await service.cache.get(model)
     async with received_file(request, service) as content:
-        table = _decoded(content, service)
-        results = await predicted(service, predictor, table, content, options, interval)
+        source, size = _decoded(content, service)
+        results = await predicted(service, predictor, source, size, options, interval)
     media_type = tabular.chosen_format(request.headers.get("accept", ""))
     if media_type != tabular.JSON:
-        # Headers are ASCII, which the standard library's JSON is too.
-        headers = {
-            "Foldwise-Model": results.model,
-            "Foldwise-Warnings": json.dumps(results.warnings),
-        }
+        headers = {"Foldwise-Model": results.model, "Foldwise-Warnings": _header(results.warnings)}
         return tabular.table_answer(results.batches(), media_type, headers)
     if results.is_small:
         return Response(results.json(), 200, _VARY, media_type)
@@ -112,27 +114,43 @@ async def evaluate(
 async def predicted(
     service: Service,
     predictor: Predictor,
-    table: object,
     source: object,
+    size: float,
     options: ReadOptions,
     interval: float | None,
 ) -> Results:
-    """Predict `table` here and now if it is plain and small; otherwise `source`, on a thread."""
-    block = predictor.plain.block(table)
-    if block is not None and predictor.is_quick(block):
+    """Predict what a body of `size` bytes held: here if that is quick, or else on a thread."""
+    block = predictor.plain.block(source) if size <= INLINE_BYTES else None
+    if block is not None and predictor.is_quick(block.rows):
         results = predictor.predict_block(block, interval)
     else:
+        # A file may unpack to any size, but each cell of a JSON table took two bytes or more.
+        few = block is None and isinstance(source, dict | list) and size <= _FEW_ROWS_BYTES
+        quick = few and predictor.is_quick(int(size) // (2 * len(predictor.model.schema.columns)))
         reading = _reading(service, options)
-        results = await run_in_threadpool(predictor.predict, block or source, reading, interval)
+        results = await call(quick, predictor.predict, block or source, reading, interval)
     metrics.count_predictions(predictor.stored.name, results)
     return results
 
 
-def _decoded(content: Content, service: Service) -> object:
+async def call(quick: bool, work: Callable[..., Value], *arguments: object) -> Value:
+    return work(*arguments) if quick else await run_in_threadpool(work, *arguments)
+
+
+def _decoded(content: Content, service: Service) -> tuple[object, float]:
+    """Return a small body's JSON and its size; or else the content, for the reader to open."""
     if isinstance(content, bytes) and len(content) <= INLINE_BYTES and content[:1] in b"{[":
         with suppress(FoldwiseError):  # It may be JSON Lines; if not, the reader will say why.
-            return decode_json(content, service.limits)
-    return None
+            return decode_json(content, service.limits), len(content)
+    return content, math.inf
+
+
+def _header(warnings: list[Notice]) -> str:
+    """Write JSON in ASCII, with the messages cut short if that is needed for it to fit."""
+    longest = _HEADER_BYTES
+    while len(text := json.dumps(warnings)) > _HEADER_BYTES and (longest := longest // 2):
+        warnings = [Notice(code=w["code"], message=w["message"][:longest]) for w in warnings]
+    return text
 
 
 def _reading(service: Service, options: ReadOptions) -> Reading:

@@ -10,7 +10,7 @@ import io
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
 from typing import IO, TYPE_CHECKING, Any
 
@@ -68,11 +68,7 @@ def csv_output() -> Iterator[IO[bytes]]:
         file.seek(0)
         rows = csv.reader(io.TextIOWrapper(file, "utf-8", newline=""))
         if names := next(rows, None):
-            first = [
-                [place, *map(_typed, row)] for place, row in enumerate(islice(rows, _MOST_ROWS), 1)
-            ]
-            more = sum(1 for _ in rows)
-            _table(_console(), ["row", *names], first, more, "Use --output FILE for them all.")
+            _predictions(names, rows)
 
 
 def show_report(model: Model, report: CrossValidation) -> None:
@@ -95,6 +91,17 @@ def show_report(model: Model, report: CrossValidation) -> None:
     if terms := model["coefficients"]:
         names = [n for n in ("class", "term", "value", "std_error", "p_value") if n in terms[0]]
         _listing(console, names, [[dict(term).get(name) for name in names] for term in terms])
+
+
+def _predictions(names: list[str], rows: Iterator[list[str]]) -> None:
+    """Numbers are rounded for the eye, but a label such as 01234 stays as it is."""
+    labels = int(names[-1].startswith(("probability", "distance")))
+    first = [
+        [place, *row[:labels], *(None if c in ("", "NA") else float(c) for c in row[labels:])]
+        for place, row in enumerate(islice(rows, _MOST_ROWS), 1)
+    ]
+    more = sum(1 for _ in rows)
+    _table(_console(), ["row", *names], first, more, "Use --output FILE for them all.")
 
 
 def _verdict(console: Console, diagnosis: Mapping[str, Any]) -> None:
@@ -148,14 +155,6 @@ def _console() -> Console:
     from rich.console import Console
 
     return Console(markup=False, emoji=False, highlight=False)  # Users' text stays text.
-
-
-def _typed(cell: str) -> str | float:
-    """Round a computed number for the eye, but leave a label such as 01234 or 1.10 as it is."""
-    with suppress(ValueError):
-        if "." in cell and repr(float(cell)) == cell:
-            return float(cell)
-    return cell
 
 
 def _cell(value: object) -> str:

@@ -1,6 +1,6 @@
 """A caller's table, in whatever form, or a job's spec, as a request's body."""
 
-import math
+import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -15,13 +15,14 @@ from foldwise.errors import InvalidInput
 Table: TypeAlias = Any
 
 # Up to here JSON is the quicker way for a matrix, since it needs no column names.
-_MOST_JSON_CELLS = 20_000
+_MOST_JSON_CELLS = 2000
 
 
 def encode(document: object) -> bytes:
-    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
     try:
-        return orjson.dumps(document, _plain, options)
+        text = orjson.dumps(document, _plain, orjson.OPT_NON_STR_KEYS)
+        # orjson writes infinity as null, which would make a gap of a cell and a default of a C.
+        return json.dumps(document, default=_plain).encode() if b"null" in text else text
     except TypeError as error:
         raise InvalidInput("invalid_table", f"JSON cannot hold this: {error}.") from error
 
@@ -32,12 +33,8 @@ def body_of(table: Table, features: Callable[[], Sequence[str]] | None = None) -
         return table
     if isinstance(table, str | os.PathLike):
         return readable(table)
-    if isinstance(table, Mapping) and set(table) in ({"rows"}, {"columns"}):
-        inner = next(iter(table.values()))
-        if isinstance(inner, Mapping) or all(isinstance(r, Mapping | list) for r in inner):
-            return encode(table)  # Already one of the service's JSON tables.
-    if isinstance(table, Mapping):
-        return encode({"columns": table})
+    if isinstance(table, Mapping) and not any(getattr(v, "ndim", 0) for v in table.values()):
+        return encode(table)  # One of the service's JSON tables, a dict of lists, or one row.
     if _is_records(table):
         return encode(table)
     if features and _is_matrix(table) and len(table) * _width(table) <= _MOST_JSON_CELLS:
@@ -71,21 +68,12 @@ def spec_body(spec: dict[str, Any], target: object) -> bytes:
         spec["model"] = [_model(model) for model in spec["model"]]
     elif "model" in spec:
         spec["model"] = _model(spec["model"])
-    return encode(_spelt_out(spec))
+    # The spec writes an infinite C as "inf".
+    return encode(json.loads(encode(spec), parse_constant=lambda word: str(float(word))))
 
 
 def _model(model: object) -> object:
     return {"type": model} if isinstance(model, str) else model
-
-
-def _spelt_out(value: Any) -> Any:
-    """Write infinity and NaN as words. JSON would make them null, which asks for the default."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, Mapping):
-        return {str(name): _spelt_out(inner) for name, inner in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [_spelt_out(inner) for inner in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _is_records(table: Table) -> bool:
@@ -93,7 +81,7 @@ def _is_records(table: Table) -> bool:
 
 
 def _is_matrix(table: Table) -> bool:
-    return not hasattr(table, "__arrow_c_stream__") and not hasattr(table, "columns")
+    return not any(hasattr(table, mark) for mark in ("__arrow_c_stream__", "columns", "items"))
 
 
 def _width(matrix: Table) -> int:
@@ -164,11 +152,15 @@ def _arrow_bytes(table: Any) -> bytes:
 
 
 def _plain(value: Any) -> object:
-    """Arrays that orjson does not take, pandas' series, and their cells."""
+    """Arrays, ranges, and the cells of numpy and pandas."""
+    if type(value).__name__ == "datetime64":
+        return str(value)  # As a Python value it may be a bare count of nanoseconds.
     if hasattr(value, "tolist"):
         return value.tolist()
+    if isinstance(value, range):
+        return list(value)
     if _is_gap(value):
         return None
     if hasattr(value, "isoformat"):
         return value.isoformat()
-    raise TypeError
+    raise TypeError(f"it has a {type(value).__name__}")

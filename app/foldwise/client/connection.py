@@ -36,7 +36,7 @@ class Connection:
         local, secure = self.url.host in _LOOPBACK, self.url.scheme == "https"
         self._http = httpx.Client(
             base_url=self.url,
-            headers={"Authorization": f"Bearer {key.strip()}".encode()} if key else {},
+            headers={b"Authorization": f"Bearer {key.strip()}".encode()} if key else {},
             timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
             # Rows meant for this machine must not travel to a proxy that the environment names.
             trust_env=not local,

@@ -28,19 +28,18 @@ class _NotPlain(Exception):
 
 
 class PlainReader:
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, coders: Sequence[Coder]) -> None:
         self._names = [column.name for column in schema.columns]
         self._has_dates = any(column.type == "datetime" for column in schema.columns)
         self._transforms = [(j, n) for j, n in enumerate(schema.numbers) if n.transform]
-        self._number_columns = [number.column for number in schema.numbers]
-        places = self._number_columns, [category.column for category in schema.categories]
+        self._number_columns = np.array([number.column for number in schema.numbers], np.intp)
+        places = self._number_columns.tolist(), [category.column for category in schema.categories]
         self._by_place = [_picker(own) for own in places]
         self._by_name = [_picker([self._names[place] for place in own]) for own in places]
-        self._codes = []
-        for category in schema.categories:
-            coder = Coder(category, schema.columns[category.column])
-            levels = (*category.levels, *category.pooled)
-            self._codes.append({level: coder.code(level) for level in levels})
+        self._codes = [
+            {level: coder.code(level) for level in (*category.levels, *category.pooled)}
+            for category, coder in zip(schema.categories, coders, strict=True)
+        ]
 
     def block(self, table: object) -> Block | None:
         """Read a JSON table, or a matrix of shape (rows, columns); None if it is not plain."""
@@ -55,7 +54,7 @@ class PlainReader:
                 if type(columns := table.get("columns")) is dict:
                     return self._from_columns(columns)
             if isinstance(table, np.ndarray) and not self._codes:
-                return self._finish(table.T[self._number_columns], [])
+                return self._finish(table.T.take(self._number_columns, axis=0), [])
         except (_NotPlain, KeyError, OverflowError, struct.error):
             pass
         return None
@@ -102,10 +101,13 @@ def _picker(keys: Sequence[int] | Sequence[str]) -> Picker:
     return lambda row: tuple([row[key] for key in keys])
 
 
+def packed(numbers: Sequence[float]) -> Matrix:
+    """Twice as fast as `np.array`, which first looks for each element's type."""
+    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
+
+
 def _doubles(cells: list[Any]) -> Matrix:
     kinds = set(map(type, cells))
     if not kinds <= _NUMBER_TYPES:
         raise _NotPlain
-    if NoneType in kinds:
-        return np.array(cells, np.float64)
-    return np.frombuffer(struct.pack(f"{len(cells)}d", *cells))  # Twice as fast as numpy's way.
+    return np.array(cells, np.float64) if NoneType in kinds else packed(cells)

@@ -40,7 +40,8 @@ class Evaluated(Evaluation):
 class Predictor:
     def __init__(self, stored: StoredModel, plain: dict[str, Any]) -> None:
         self.stored, self.model = stored, Model.from_plain(plain)
-        self.plain = PlainReader(self.model.schema)
+        self._coders = self.model.schema.coders()
+        self.plain = PlainReader(self.model.schema, self._coders)
         self._expectations = Expectations(self.model.encoder)
         # The fit's arrays count twice, since a family may keep them in a second layout.
         arrays = _array_bytes(plain) + _array_bytes(plain["values"])
@@ -48,10 +49,10 @@ class Predictor:
         # A row's prediction reads each of the fit's numbers once, and writes each term thrice.
         self._bytes_a_row = _array_bytes(plain["values"]) + 24 * self.model.encoder.layout.size
         # This loads the compiled kernels now, which on the event loop would stall every request.
-        self.nothing = {name: v[:0] for name, v in self._outputs(self._empty_row(), None).items()}
+        self.nothing = self._no_rows(None)
 
-    def is_quick(self, block: Block) -> bool:
-        return block.rows * self._bytes_a_row <= _QUICK_BYTES
+    def is_quick(self, rows: int) -> bool:
+        return rows * self._bytes_a_row <= _QUICK_BYTES
 
     def predict_block(self, block: Block, interval: float | None) -> Results:
         """Predict rows that `plain` has read, few enough to be quick."""
@@ -63,7 +64,7 @@ class Predictor:
         """Predict a block of any size, or anything that `read_as` takes."""
         surprises = Surprises(self._expectations)
         # No rows at all have an answer too, and a bad interval is refused before a long read.
-        nothing = {name: v[:0] for name, v in self._outputs(self._empty_row(), interval).items()}
+        nothing = self.nothing if interval is None else self._no_rows(interval)
 
         def parts() -> Iterator[Outputs]:
             yield nothing
@@ -76,7 +77,7 @@ class Predictor:
         model, surprises = self.model, Surprises(self._expectations)
         weights = model.weights if weighted else None
         wanted = {c.name: c for c in (*model.schema.columns, model.target.column, weights) if c}
-        batches = list(_read(source, list(wanted.values()), reading))
+        batches = list(_read(source, list(wanted.values()), reading, surprises))
         table = pa.Table.from_batches(batches, pa.schema(c.field() for c in wanted.values()))
         with np.errstate(all="ignore"):
             evaluation = model.evaluate(read_labelled(table, model.schema, model.target, weights))
@@ -95,10 +96,13 @@ class Predictor:
         if isinstance(source, Block):
             surprises.look(source, 1)
             for span in spans(source.rows, self.model.encoder.layout.size):
-                yield 1 + span.start, Block(*(np.array(part[:, span]) for part in source))
+                yield (
+                    1 + span.start,
+                    Block(source.numbers[:, span].copy(), source.codes[:, span].copy()),
+                )
             return
         first_row = 1
-        for batch in _read(source, self.model.schema.columns, reading):
+        for batch in _read(source, self.model.schema.columns, reading, surprises):
             yield from self._cut(pa.Table.from_batches([batch]), first_row, surprises)
             first_row += batch.num_rows
 
@@ -107,7 +111,7 @@ class Predictor:
     ) -> Iterator[tuple[int, Block]]:
         if not table.num_rows:
             return
-        design = Design(self.model.schema, table, first_row)
+        design = Design(self.model.schema, table, first_row, self._coders)
         for span in spans(design.size, self.model.encoder.layout.size):
             block = design.read(span)
             surprises.look(block, first_row + span.start, table[span])
@@ -143,16 +147,20 @@ class Predictor:
     def _results(self, outputs: Outputs, surprises: Surprises) -> Results:
         return Results(self.stored.id, self.model.target.classes, outputs, surprises.notices())
 
-    def _empty_row(self) -> Block:
+    def _no_rows(self, interval: float | None) -> Outputs:
+        """Learn the outputs' names, types and widths, from a row of gaps."""
         schema = self.model.schema
         numbers = np.full((len(schema.numbers), 1), np.nan)
-        return Block(numbers, np.zeros((len(schema.categories), 1), np.int32))
+        row = Block(numbers, np.zeros((len(schema.categories), 1), np.int32))
+        return {name: values[:0] for name, values in self._outputs(row, interval).items()}
 
 
-def _read(source: Any, columns: Sequence[Column], reading: Reading) -> Iterator[pa.RecordBatch]:
+def _read(
+    source: Any, columns: Sequence[Column], reading: Reading, surprises: Surprises
+) -> Iterator[pa.RecordBatch]:
     if isinstance(source, np.ndarray):
         source = pa.table(list(source.T), names=[column.name for column in columns])
-    return read_as(source, columns, reading.options, reading.limits)
+    return read_as(source, columns, reading.options, reading.limits, surprises.set_aside)
 
 
 def _array_bytes(value: object) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 from operator import attrgetter, itemgetter, methodcaller
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -35,7 +35,7 @@ from foldwise.tables import Column
 from foldwise.tables.words import TRUTH
 from foldwise.tuning.model import Model
 
-Step = BaseEstimator | Callable[[Any], Any]
+Step: TypeAlias = BaseEstimator | Callable[[Any], Any]
 
 _INVERSES: dict[str, Callable[[Any], Any]] = {"log": np.exp, "sqrt": np.square, "exp": np.log}
 # Drops the zeros that pad a numeral at either end, and a point that nothing follows.

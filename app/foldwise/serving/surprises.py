@@ -14,8 +14,7 @@ from foldwise.solvers.arrays import Indices, Mask, Vector
 # Half the training range again on each side: even with a dozen training rows, that is three
 # standard deviations from the mean of a normal column.
 _MARGIN = 0.5
-# With these, all the warnings fit in a header of the size that proxies allow.
-_COLUMNS_NAMED = 5
+_WARNINGS_NAMED = 5
 _LEVELS_NAMED = 3
 
 
@@ -38,19 +37,28 @@ class Expectations:
 
 @dataclass
 class _Sighting:
-    first_row: int
+    subject: str
     remark: str
+    first_row: int
     rows: int = 0
     levels: dict[str, None] = field(default_factory=dict)
+
+    def message(self) -> str:
+        where = f"row {self.first_row:,}"
+        if self.rows > 1:
+            where = f"{self.rows:,} rows, first in {where}"
+        levels = f": {quoted(list(self.levels)[:_LEVELS_NAMED])}" if self.levels else ""
+        more = " and others" * (len(self.levels) > _LEVELS_NAMED)
+        return f"{self.subject} in {where}{levels}{more}. {self.remark}"
 
 
 class Surprises:
     """Those of one request, gathered block by block."""
 
     def __init__(self, expectations: Expectations) -> None:
+        self.set_aside: list[Notice] = []  # The reader says here what it left out of a file.
         self._expectations = expectations
         self._sightings: dict[tuple[str, str], _Sighting] = {}
-        self._unnamed: set[tuple[str, str]] = set()
 
     def look(self, block: Block, first_row: int, cells: pa.Table | None = None) -> None:
         """`cells` are the block's rows as they were read, if they may hold unseen levels."""
@@ -65,19 +73,21 @@ class Surprises:
                     self._levels(category, cells, rows, first_row)
 
     def overflowed(self, rows: Indices, first_row: int) -> None:
-        remark = "Their values are too large to compute with, so the prediction is null."
-        self._sight("no_prediction", "No finite prediction exists", remark, rows, first_row)
+        remark = "The values there are too large to compute with, so the prediction is null."
+        self._sight(("no_prediction", ""), "Nothing finite results", remark, rows + first_row)
 
     def notices(self) -> list[Notice]:
-        notices = [
-            Notice(code=code, message=_message(subject, sighting))
-            for (code, subject), sighting in self._sightings.items()
-        ]
-        if self._unnamed:
-            codes = ", ".join(sorted({code for code, _ in self._unnamed}))
-            message = f"{len(self._unnamed):,} more warnings of these kinds are left out: {codes}."
+        if not self._sightings:
+            return self.set_aside
+        # The rows with no prediction come first, so that they are never among those left out.
+        ranked = sorted(self._sightings.items(), key=lambda item: item[0][0] != "no_prediction")
+        named, others = ranked[:_WARNINGS_NAMED], ranked[_WARNINGS_NAMED:]
+        notices = [Notice(code=code, message=sighting.message()) for (code, _), sighting in named]
+        if others:
+            names = quoted(list(dict.fromkeys(name for (_, name), _ in others)), _WARNINGS_NAMED)
+            message = f"There are {len(others):,} more such warnings, on {names}."
             notices.append(Notice(code="more_warnings", message=message))
-        return notices
+        return self.set_aside + notices
 
     def _number(self, j: int, values: Vector, unexpected: Mask, first_row: int) -> None:
         encoder, schema = self._expectations.encoder, self._expectations.schema
@@ -86,42 +96,29 @@ class Surprises:
         name = f"Column {quoted([column.name])}"
         if (rows := np.flatnonzero(unexpected & gaps)).size:
             remark = f"It never was in training, whose mean of {show(encoder.fill[j])} stands in."
-            self._sight("unseen_gap", f"{name} is empty", remark, rows, first_row)
+            self._sight(("unseen_gap", column.name), f"{name} is empty", remark, rows + first_row)
         if (rows := np.flatnonzero(unexpected & ~gaps)).size:
+            subject = f"{name} is far outside its training range"
             remark = (
-                f"That row has {show(values[rows[0]])}, where training had {show(encoder.low[j])} "
-                f"to {show(encoder.high[j])}. Check the unit; nothing validates such predictions."
+                f"That row has {show(values[rows[0]])}, and training had {show(encoder.low[j])} "
+                f"to {show(encoder.high[j])}. Check the unit: the model is untested out there."
             )
-            self._sight("out_of_range", f"{name} is far out of range", remark, rows, first_row)
+            self._sight(("out_of_range", column.name), subject, remark, rows + first_row)
 
     def _levels(self, category: Category, cells: pa.Table, rows: Indices, first_row: int) -> None:
         subject = f"Column {quoted([category.name])} has a level that training never saw"
-        remark = "All that column's terms are 0 there."
-        sighting = self._sight("unseen_level", subject, remark, rows, first_row)
-        if sighting and len(sighting.levels) < _LEVELS_NAMED:
+        remark = "Check the spelling: all that column's terms are 0 there."
+        sighting = self._sight(("unseen_level", category.name), subject, remark, rows + first_row)
+        if len(sighting.levels) <= _LEVELS_NAMED:
             name = self._expectations.schema.columns[category.column].name
-            for level in cells.column(name).take(rows).unique()[:_LEVELS_NAMED].to_pylist():
+            for level in cells.column(name).take(rows).unique()[: _LEVELS_NAMED + 1].to_pylist():
                 sighting.levels["(missing)" if level is None else f"{level!s:.40}"] = None
 
-    def _sight(
-        self, code: str, subject: str, remark: str, rows: Indices, first_row: int
-    ) -> _Sighting | None:
-        key = code, subject
-        if key not in self._sightings:
-            if len(self._sightings) >= _COLUMNS_NAMED:
-                self._unnamed.add(key)
-                return None
-            self._sightings[key] = _Sighting(first_row + int(rows[0]), remark)
-        self._sightings[key].rows += len(rows)
-        return self._sightings[key]
-
-
-def _message(subject: str, sighting: _Sighting) -> str:
-    where = f"row {sighting.first_row:,}"
-    if sighting.rows > 1:
-        where = f"{sighting.rows:,} rows, first in {where}"
-    levels = f", such as {quoted(list(sighting.levels)[:_LEVELS_NAMED])}" if sighting.levels else ""
-    return f"{subject} in {where}{levels}. {sighting.remark}"
+    def _sight(self, key: tuple[str, str], subject: str, remark: str, rows: Indices) -> _Sighting:
+        """`key` is the warning's code and its column."""
+        sighting = self._sightings.setdefault(key, _Sighting(subject, remark, int(rows[0])))
+        sighting.rows += len(rows)
+        return sighting
 
 
 def _day(days: float) -> str:

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Annotated, Any, Literal
 
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 
 from foldwise.errors import InvalidInput, quoted
 from foldwise.families.problem import Label
+from foldwise.serving.plain import packed
 from foldwise.serving.results import Results
-from foldwise.tables import Column
+from foldwise.tables import Column, Limits, decode_json
 
 Size = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
 Datatype = Literal[
@@ -62,29 +64,36 @@ class InferenceRequest(msgspec.Struct):
     outputs: list[RequestedOutput] | None = None
 
 
-_DECODER = msgspec.json.Decoder(InferenceRequest)
+class _NumberInput(Input):
+    data: list[float] = []
+
+
+class _NumberRequest(InferenceRequest):
+    """The commonest request, whose every cell the decoder itself can vouch for."""
+
+    inputs: tuple[_NumberInput]  # type: ignore[assignment]
+
+
+_NUMBERS = msgspec.json.Decoder(_NumberRequest)
 
 
 def read_request(
-    body: bytes, json_bytes: int | None, columns: Sequence[Column]
+    body: bytes, json_bytes: int | None, columns: Sequence[Column], limits: Limits
 ) -> tuple[InferenceRequest, Any]:
     """Return the request, and its inputs as a JSON table or a matrix of numbers."""
-    whole, split = memoryview(body), len(body) if json_bytes is None else json_bytes
-    try:
-        request = _DECODER.decode(whole[:split])
-    except (msgspec.MsgspecError, RecursionError, UnicodeDecodeError) as error:
-        raise _invalid(f"The body is no inference request: {error!s:.300}. See /docs.") from None
-    cells, rest = {}, whole[split:]
+    split = len(body) if json_bytes is None else json_bytes
+    request = _decoded(body[:split], {column.type for column in columns} == {"number"}, limits)
+    cells, rest = {}, memoryview(body)[split:]
     for tensor in request.inputs:
         if tensor.name in cells:
             raise _invalid(f"Two inputs are named {quoted([tensor.name])}.")
-        size = tensor.parameters and tensor.parameters.binary_data_size
+        size = tensor.parameters.binary_data_size if tensor.parameters else None
         cells[tensor.name] = _flat(tensor, None if size is None else rest[:size])
         rest = rest[size or 0 :]
     if len(rest):
         raise _invalid(f"The body ends with {len(rest):,} bytes that belong to no input.")
     first = request.inputs[0]
-    if len(cells) == 1 and (len(columns) == 1 or all(c.name != first.name for c in columns)):
+    if len(cells) == 1 and (len(columns) == 1 or first.name not in [c.name for c in columns]):
         return request, _from_matrix(first, cells[first.name], columns)
     return request, {"columns": {t.name: _column(t, cells[t.name]) for t in request.inputs}}
 
@@ -121,8 +130,21 @@ def output_datatype(name: str, classes: Sequence[Label]) -> Datatype:
     return _LABEL_DATATYPES[type(classes[-1])] if name == "predictions" and classes else "FP64"
 
 
+def _decoded(text: bytes, numbers_only: bool, limits: Limits) -> InferenceRequest:
+    if numbers_only:
+        with suppress(msgspec.MsgspecError, RecursionError, UnicodeDecodeError):
+            return _NUMBERS.decode(text)
+    try:  # This way also takes the NaN that Python's clients write for a gap.
+        return msgspec.convert(decode_json(text, limits), InferenceRequest)
+    except msgspec.ValidationError as error:
+        raise _invalid(f"The body is no inference request: {error!s:.300}. See /docs.") from None
+
+
 def _flat(tensor: Input, binary: memoryview | None) -> list[Any] | NDArray[Any]:
-    cells = tensor.data or [] if binary is None else _unpacked(tensor, binary)
+    if binary is not None:
+        cells = _unpacked(tensor, binary)
+    else:
+        cells = packed(tensor.data) if isinstance(tensor, _NumberInput) else tensor.data or []
     if len(tensor.shape) == 2 and len(cells) and type(cells[0]) is list:
         if any(type(row) is not list or len(row) != tensor.shape[1] for row in cells):
             raise _invalid(f"Each row of {_named(tensor)} must have {tensor.shape[1]} values.")
