@@ -69,6 +69,7 @@ services:
       - -ip=127.0.0.1
       - -master.telemetry=false
       - -master.volumeSizeLimitMB=1024
+      - -master.volumePreallocate=false
       - -volume.max=0
       - -s3
       - -s3.ip.bind=0.0.0.0

@@ -18,8 +18,9 @@ import psutil
 # Long enough for a first job to compile its kernels on a busy machine.
 PATIENCE = 240
 # The developer's own settings and credentials must not reach a test.
-_NOT_INHERITED = ("FOLDWISE_", "AWS_", "FSSPEC_", "PG")
-# Nor may the S3 client look for any, in files or at a cloud's metadata address.
+# And without cached bytecode, every new process would compile the whole package again.
+_NOT_INHERITED = ("FOLDWISE_", "AWS_", "FSSPEC_", "PG", "PYTHONDONTWRITEBYTECODE")
+# The S3 client must not look for credentials in files, or at a cloud's metadata address.
 _NO_CLOUD = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_CONFIG_FILE": os.devnull,

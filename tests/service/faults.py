@@ -104,7 +104,7 @@ class Saboteur:
             self._struck = specs
         with ThreadPoolExecutor(1) as client:
             jobs = client.map(lambda spec: submit(server, spec), specs)
-            eventually(lambda: any(self._rig.starts(spec["name"]) for spec in specs), pause=0.01)
+            eventually(lambda: any(self._rig.starts(spec["name"]) for spec in specs))
             time.sleep(self._dice.uniform(0, 0.3))
             getattr(self, f"_kill_{victim}")(specs)
             return list(jobs)

@@ -123,7 +123,8 @@ class Rig:
     def __init__(self, folder, environment=None, **settings):
         self._folder, self._gates = folder, folder / "gates"
         self._gates.mkdir(parents=True, exist_ok=True)
-        own = {"RIG_GATES": str(self._gates), "PYTHONPATH": str(ROOT)}
+        path = os.pathsep.join(map(str, [ROOT, ROOT / "app"]))
+        own = {"RIG_GATES": str(self._gates), "PYTHONPATH": path}
         environment = (environment or {}) | own
         self._options = {"module": "tests.service.rigged", "environment": environment, **settings}
 

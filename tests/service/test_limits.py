@@ -146,7 +146,7 @@ def test_too_many_columns_are_refused(server, as_json):
         {
             "type": "elastic_net",
             "alpha": {"min": 1, "max": 2, "count": 9000},
-            "l1_ratio": {"min": 0.1, "max": 1, "count": 9000},
+            "l1_ratio": np.linspace(0.1, 1, 9000).tolist(),
         },
     ],
     ids=["listed", "counted", "multiplied"],

@@ -1,6 +1,5 @@
 """The application: its routes, its guard and its life."""
 
-import gc
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -30,7 +29,7 @@ from foldwise.api.problems import answer_errors
 from foldwise.api.service import Service
 from foldwise.api.shortcut import Shortcut
 from foldwise.jobs.limits import table_limits
-from foldwise.jobs.processes import prepare_process, repeat
+from foldwise.jobs.processes import finish_starting, prepare_process, repeat
 from foldwise.jobs.submission import Submitter
 from foldwise.jobs.watcher import Watcher
 from foldwise.serving.cache import ModelCache
@@ -94,7 +93,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Service]]:
     _before_stopping(follow_changes(service).remove)
     _before_stopping(watcher.close)
     repeat(store.blobs.tidy, ABANDONED_SECONDS)
-    gc.freeze()  # Collections need not visit all that was imported.
+    finish_starting()
     yield {"service": service}
     store.close()
 

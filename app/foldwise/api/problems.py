@@ -1,6 +1,7 @@
 """The one place where errors become HTTP: RFC 9457 problem documents."""
 
 import logging
+import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
@@ -32,6 +33,8 @@ _STATUSES: dict[type[errors.FoldwiseError], int] = {
     errors.DiskFull: 507,
 }
 _MISTAKES_SHOWN = 5
+# Pydantic puts the branch of a union that it tried among the names of the fields.
+_UNION_BRANCH = re.compile(r"\[|^constrained-|^(bool|float|int|str)$")
 
 
 class Problem(TypedDict):
@@ -60,7 +63,7 @@ def describe_mistakes(mistakes: Iterable[Mapping[str, Any]]) -> str:
 
 
 def _sentence(mistake: Mapping[str, Any]) -> str:
-    field = ".".join(f"{part!s:.80}" for part in mistake["loc"] if "[" not in str(part))
+    field = ".".join(f"{p!s:.80}" for p in mistake["loc"] if not _UNION_BRANCH.search(str(p)))
     if mistake["type"] == "missing":
         return f"{field} is required."
     if mistake["type"] == "extra_forbidden":

@@ -60,6 +60,7 @@ class Child:
         self._process = SPAWN.Process(target=_main, args=(settings, far_end, self.gauge))
         self._process.start()
         far_end.close()
+        self.give_way(_NICENESS)
 
     @property
     def alive(self) -> bool:
@@ -91,10 +92,10 @@ class Child:
             return 0
         return int(memory.rss - getattr(memory, "shared", memory.rss))
 
-    def give_way(self) -> None:
-        """Use only processor time that nothing else wants. This cannot be undone."""
+    def give_way(self, niceness: int = _LOWEST_PRIORITY) -> None:
+        """Lower the process's priority, which cannot be raised again."""
         with suppress(psutil.Error):
-            psutil.Process(self._process.pid).nice(_LOWEST_PRIORITY)
+            psutil.Process(self._process.pid).nice(min(os.nice(0) + niceness, _LOWEST_PRIORITY))
 
     def kill(self) -> None:
         self._process.kill()
@@ -104,7 +105,6 @@ class Child:
 
 def _main(settings: Settings, pipe: Connection, gauge: Gauge) -> None:
     prepare_process()
-    os.nice(_NICENESS)
     for stop in (signal.SIGINT, signal.SIGTERM):  # Sent to the whole group; the worker decides.
         signal.signal(stop, signal.SIG_IGN)
     from foldwise.jobs.tasks import Trainer  # The numerics load in this process alone.

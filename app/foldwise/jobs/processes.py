@@ -1,5 +1,6 @@
 """What the service's processes share: how they start, and their background threads."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -15,14 +16,24 @@ logger = logging.getLogger(__name__)
 
 # Forking a process that has threads copies their locks, held.
 SPAWN = multiprocessing.get_context("spawn")
+_USUAL_COLLECTIONS = gc.get_threshold()
+# Collecting while the libraries are imported takes a fifth of the start, and finds nothing.
+_OBJECTS_AT_START = 1_000_000
 
 
 def prepare_process() -> None:
     """Set up logging, and die with the parent, however it dies."""
+    gc.set_threshold(_OBJECTS_AT_START)
     settings = read_settings()
     set_up_logging(settings.log_level, settings.log_format)
     if parent := multiprocessing.parent_process():
         in_background(lambda: _exit_after(parent))
+
+
+def finish_starting() -> None:
+    """Collect garbage as usual from now on, without visiting all that was imported."""
+    gc.freeze()
+    gc.set_threshold(*_USUAL_COLLECTIONS)
 
 
 def in_background(work: Callable[[], object]) -> threading.Thread:

@@ -62,9 +62,10 @@ class Submitter:
             fingerprint=submission.fingerprint,
         )
         enqueue = partial(queue.enqueue, self._client, job=job, lane=lane)
-        job = self._store.jobs.add(job, own, enqueue, self._settings.max_queued_jobs)
-        bells.ring(self._settings.data_dir, "worker", lane)
-        return job
+        stored = self._store.jobs.add(job, own, enqueue, self._settings.max_queued_jobs)
+        if stored is job:
+            bells.ring(self._settings.data_dir, "worker", f"{lane}:{job.id}")
+        return stored
 
     def _check(self, spec: JobSpec, table: pa.Table, dataset: str) -> tuple[Job, queue.Lane]:
         test_dataset = spec.test.dataset if spec.test else None

@@ -12,6 +12,7 @@ from numba.core import event
 from foldwise.errors import FoldwiseError, TrainingFailed
 from foldwise.jobs.child import Gauge, Outcome, Task
 from foldwise.jobs.limits import job_budget
+from foldwise.jobs.processes import finish_starting
 from foldwise.settings import Settings
 from foldwise.storage import files
 from foldwise.storage.blobs import open_blobs
@@ -37,7 +38,7 @@ class Trainer:
     def serve(self, pipe: Connection) -> None:
         """Answer each task with its outcome. No task is a request to warm up."""
         event.register("numba:compile", _CompileListener(self._gauge))
-        gc.freeze()  # Collections need not visit all that was imported.
+        finish_starting()
         self._gauge.preparing = 0
         while True:
             if not pipe.poll(_IDLE_SECONDS):

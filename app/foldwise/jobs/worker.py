@@ -1,6 +1,5 @@
 """A worker process: it takes jobs from the queue, and those of dead workers."""
 
-import gc
 import logging
 import os
 import select
@@ -19,8 +18,9 @@ from foldwise.errors import FoldwiseError
 from foldwise.jobs import queue
 from foldwise.jobs.bells import Bell
 from foldwise.jobs.pool import Pool
-from foldwise.jobs.processes import in_background, repeat
+from foldwise.jobs.processes import finish_starting, in_background, repeat
 from foldwise.jobs.runner import Runner
+from foldwise.jobs.turns import Turns
 from foldwise.settings import Settings
 from foldwise.storage.database import Database, new_id, reaching_database
 from foldwise.storage.store import Store
@@ -91,9 +91,8 @@ class Worker:
         self._store = store
         self._pool = Pool(settings)
         self._runner = Runner(settings, store, self._pool)
-        self._places = threading.Semaphore(sum(_CLAIMS.values()))
+        self._turns = Turns(_CLAIMS)
         self._bell = Bell(settings.data_dir, "worker")
-        self._stopping = False
         self._beating = threading.Lock()
         self._beat_at = time.monotonic()
         self._judges_from = self._beat_at + _GRACE_SECONDS
@@ -101,7 +100,7 @@ class Worker:
     def start(self) -> None:
         self._beat()
         self._launch_queue()
-        gc.freeze()  # Collections need not visit all that was imported.
+        finish_starting()
         in_background(self._listen)
         repeat(self._beat, _HEARTBEAT_SECONDS)
         repeat(self._rescue, _HEARTBEAT_SECONDS)
@@ -110,11 +109,8 @@ class Worker:
 
     def stop(self) -> None:
         """Give running jobs a moment to end, then leave the rest to the next worker."""
-        self._stopping = True
         logger.info("Worker %s is stopping.", self._id)
-        deadline = time.monotonic() + self._settings.stop_seconds
-        for _ in range(sum(_CLAIMS.values())):
-            self._places.acquire(timeout=max(0, deadline - time.monotonic()))
+        self._turns.close(self._settings.stop_seconds)
         self._bell.remove()
         self._beating.acquire(timeout=_HEARTBEAT_SECONDS)
         self._store.workers.retire(self._id)
@@ -146,24 +142,32 @@ class Worker:
         )
         def train(job: str, lane: queue.Lane, piece: int | None) -> None:
             self._work(job, lane, piece)
+            in_background(lambda: _wake_soon(lane))
 
         DBOS.launch()
         for lane in _CLAIMS:
             DBOS.wake_queue(lane)
 
     def _work(self, job: str, lane: queue.Lane, piece: int | None) -> None:
-        with self._places:
-            stopping = self._stopping
-            if not stopping:
-                self._runner.run(job, piece)
-        if stopping:
-            threading.Event().wait()  # Left unfinished until the process exits.
-        in_background(lambda: _wake_after_release(lane))
+        with self._turns.take(lane, (job, piece)):
+            self._runner.run(job, piece)
 
     def _listen(self) -> None:
         while select.select([self._bell], [], []):
-            for lane in self._bell.messages():
-                DBOS.wake_queue(lane)
+            for message in self._bell.messages():
+                self._hear(*message.split(":"))
+
+    def _hear(self, lane: str, job: str) -> None:
+        """A lone worker with nothing to do starts a short job before the queue has handed it over.
+
+        That hides the claim, a third of a small job's overhead, behind the training. The workflow
+        then waits for this run, and finds that the job has ended.
+        """
+        if self._settings.embedded and lane == "short" and self._turns.is_idle("short"):
+            in_background(lambda: self._work(job, "short", None))
+            in_background(lambda: _wake_soon(lane))
+        else:
+            DBOS.wake_queue(lane)
 
     def _beat(self) -> None:
         with self._beating:
@@ -191,7 +195,7 @@ class Worker:
         self._store.sweep()
 
 
-def _wake_after_release(lane: queue.Lane) -> None:
+def _wake_soon(lane: str) -> None:
     for pause in _RELEASE_PAUSES:
         time.sleep(pause)
         DBOS.wake_queue(lane)
