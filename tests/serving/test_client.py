@@ -98,6 +98,8 @@ def test_dates_booleans_and_gaps_survive_the_journey(server, client):
     expected = predict(server, model["id"], records(frame))
     for table in (frame, frame.convert_dtypes(), frame.to_dict("records"), frame.to_dict("series")):
         assert client.predict(model, table) == expected
+    for few in (frame[:30], frame[:30].convert_dtypes()):
+        assert client.predict(model, few)["predictions"] == expected["predictions"][:30]
 
 
 def test_one_row_may_be_a_dict(server, client, prices):

@@ -148,6 +148,22 @@ def test_accept_chooses_the_format(server, sides, accept, read):
     assert answer.headers["Foldwise-Model"] == sides
 
 
+def test_a_kernel_model_gives_the_same_bits_when_spread_over_threads(server, sides):
+    rows = records(ROWS)
+    many = ROWS.iloc[np.tile(np.arange(len(ROWS)), 1000)].to_parquet(index=False)
+    assert (
+        predict(server, sides, many)["distances"]
+        == predict(server, sides, rows)["distances"] * 1000
+    )
+
+
+def test_rows_set_aside_are_named(server, prices):
+    titled = "Homes for sale\n\n" + ROWS.to_csv(index=False)
+    answer = predict(server, prices, titled)
+    assert answer["predictions"] == predict(server, prices, records(ROWS))["predictions"]
+    assert len(answer["warnings"]) == 1
+
+
 def test_a_large_file_is_streamed_whole_or_refused_whole(server, grades):
     lines = ROWS.to_csv(index=False).splitlines(keepends=True)
     large = lines[0] + "".join(lines[1:]) * 2500

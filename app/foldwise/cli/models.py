@@ -75,7 +75,6 @@ def train(
     }
     fields = _parsed(spec) | {field: value for field, value in given.items() if value}
     fields |= _reading(encoding, header, day_first, decimal, sheet) | {"types": types}
-    fields.pop("target", None)
     with _client(url) as client:
         job = _follow(client, _table(file), target, fields)
         display.show_warnings(job["warnings"])
@@ -170,9 +169,10 @@ def _reading(
 
 def _parsed(spec: str) -> dict[str, Any]:
     try:
-        if isinstance(fields := json.loads(spec), dict):
+        fields = json.loads(spec)
+        if isinstance(fields, dict) and not {"table", "target"} & fields.keys():
             return fields
-        cause = "it is no object"
+        cause = "it must be an object, without the table and the target"
     except ValueError as error:
         cause = str(error)
     example = '\'{"cv": {"folds": 10}}\''

@@ -1,8 +1,10 @@
 """A caller's table, in whatever form, or a job's spec, as a request's body."""
 
+import io
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import orjson
@@ -14,7 +16,7 @@ from foldwise.errors import InvalidInput
 # from names to columns. Most of those types belong to libraries that need not be installed.
 Table: TypeAlias = Any
 
-# Up to here JSON is the quicker way for a matrix, since it needs no column names.
+# Up to here JSON is the quicker way to a prediction: the service need not open it as a file.
 _MOST_JSON_CELLS = 2000
 
 
@@ -22,9 +24,10 @@ def encode(document: object) -> bytes:
     try:
         text = orjson.dumps(document, _plain, orjson.OPT_NON_STR_KEYS)
         # orjson writes infinity as null, which would make a gap of a cell and a default of a C.
-        return json.dumps(document, default=_plain).encode() if b"null" in text else text
+        exact = json.dumps(document, default=_plain).encode() if b"null" in text else b""
     except TypeError as error:
         raise InvalidInput("invalid_table", f"JSON cannot hold this: {error}.") from error
+    return exact if b"Infinity" in exact else text
 
 
 def body_of(table: Table, features: Callable[[], Sequence[str]] | None = None) -> Content:
@@ -39,6 +42,10 @@ def body_of(table: Table, features: Callable[[], Sequence[str]] | None = None) -
         return encode(table)
     if features and _is_matrix(table) and len(table) * _width(table) <= _MOST_JSON_CELLS:
         return encode({"rows": table})
+    if features and _is_small_frame(table):
+        with suppress(InvalidInput):  # Arrow knows more types of cell.
+            names, rows = list(map(str, table.columns)), table.to_numpy(object).tolist()
+            return encode([dict(zip(names, row, strict=True)) for row in rows])
     return _arrow_bytes(_as_arrow(table, features))
 
 
@@ -78,6 +85,11 @@ def _model(model: object) -> object:
 
 def _is_records(table: Table) -> bool:
     return isinstance(table, list | tuple) and (not table or isinstance(table[0], Mapping))
+
+
+def _is_small_frame(table: Table) -> bool:
+    is_frame = hasattr(table, "iloc") and table.ndim == 2
+    return is_frame and 0 < table.size <= _MOST_JSON_CELLS and table.columns.is_unique
 
 
 def _is_matrix(table: Table) -> bool:
@@ -145,10 +157,10 @@ def _is_gap(cell: object) -> bool:
 def _arrow_bytes(table: Any) -> bytes:
     import pyarrow as pa
 
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
-    return bytes(sink.getvalue())
+    return sink.getvalue()
 
 
 def _plain(value: Any) -> object:

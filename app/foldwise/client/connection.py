@@ -1,5 +1,6 @@
 """Requests to the service, repeated where that is safe, and its refusals as exceptions."""
 
+import io
 import random
 import time
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from foldwise.client.files import Content
 from foldwise.errors import FoldwiseError, InvalidInput, Unavailable
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_SENT_AT_ONCE = 2**20
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 # After these the service has done nothing. After the others it may have.
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
@@ -105,11 +107,10 @@ class Connection:
         with ExitStack() as files:
 
             def opened(content: Content) -> Any:
-                return (
-                    files.enter_context(content.open("rb"))
-                    if isinstance(content, Path)
-                    else content
-                )
+                if isinstance(content, Path):
+                    return files.enter_context(content.open("rb"))
+                # Given long bytes, httpx copies all that is left of them after each write.
+                return io.BytesIO(content) if len(content) > _SENT_AT_ONCE else content
 
             if body is not None:
                 request["content"] = opened(body)

@@ -1,15 +1,18 @@
 """A stored model, made ready to answer requests."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from typing import Any, NamedTuple
 
+import loky
 import numpy as np
 import pyarrow as pa
 
 from foldwise.errors import Notice
-from foldwise.features.design import Block, Design, spans
+from foldwise.features.design import Block, Design, cut, spans
 from foldwise.serving.plain import PlainReader
-from foldwise.serving.results import NO_CLASS, Outputs, Results, Scratch, joined
+from foldwise.serving.results import NO_CLASS, Outputs, Results, Scratch, end_to_end, joined
 from foldwise.serving.surprises import Expectations, Surprises
 from foldwise.storage.models import StoredModel
 from foldwise.tables import Column, Limits, ReadOptions, read_as
@@ -19,6 +22,8 @@ from foldwise.tuning.preparation import read_labelled
 
 # About half a millisecond of arithmetic. Handing less to a thread costs more than it frees.
 _QUICK_BYTES = 8 * 2**20
+# A block that takes this many times as long, as only a kernel model's does, goes to every core.
+_WORTH_SPREADING, _THREADS = 32, loky.cpu_count()
 # Measured: each column or level is held as a few Python objects, in the schema and the readers.
 _BYTES_A_CHARACTER = 12
 _BYTES_A_MODEL = 16 * 2**10
@@ -98,7 +103,7 @@ class Predictor:
             for span in spans(source.rows, self.model.encoder.layout.size):
                 yield (
                     1 + span.start,
-                    Block(source.numbers[:, span].copy(), source.codes[:, span].copy()),
+                    _rows(source, span),
                 )
             return
         first_row = 1
@@ -121,13 +126,19 @@ class Predictor:
         self, block: Block, interval: float | None, surprises: Surprises, first_row: int
     ) -> Outputs:
         """Predict, taking back the class of any row whose scores overflowed."""
-        outputs = self._outputs(block, interval)
+        work = self._outputs if self.is_quick(block.rows // _WORTH_SPREADING) else self._spread
+        outputs = work(block, interval)
         scores = outputs.get("distances", outputs.get("probabilities", outputs["predictions"]))
         if np.count_nonzero(finite := np.isfinite(scores)) < scores.size:
             rows = np.flatnonzero(~finite.reshape(block.rows, -1).all(axis=1))
             outputs["predictions"][rows] = NO_CLASS if self.model.target.classes else np.nan
             surprises.overflowed(rows, first_row)
         return outputs
+
+    def _spread(self, block: Block, interval: float | None) -> Outputs:
+        pieces = [_rows(block, span) for span in cut(block.rows, -(-block.rows // _THREADS))]
+        with ThreadPoolExecutor(_THREADS) as pool:
+            return end_to_end(list(pool.map(self._outputs, pieces, repeat(interval))))
 
     @np.errstate(all="ignore")
     def _outputs(self, block: Block, interval: float | None) -> Outputs:
@@ -153,6 +164,10 @@ class Predictor:
         numbers = np.full((len(schema.numbers), 1), np.nan)
         row = Block(numbers, np.zeros((len(schema.categories), 1), np.int32))
         return {name: values[:0] for name, values in self._outputs(row, interval).items()}
+
+
+def _rows(block: Block, span: slice) -> Block:
+    return Block(block.numbers[:, span].copy(), block.codes[:, span].copy())
 
 
 def _read(

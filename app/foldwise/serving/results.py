@@ -98,7 +98,11 @@ def joined(parts: Iterable[Outputs], scratch: Scratch) -> Outputs:
         if (size := size + sum(values.nbytes for values in part.values())) > _BYTES_IN_MEMORY:
             with scratch() as folder:
                 return _mapped(chain(held, parts), held[0], folder)
-    return {name: np.concatenate([part[name] for part in held]) for name in held[0]}
+    return end_to_end(held)
+
+
+def end_to_end(parts: Sequence[Outputs]) -> Outputs:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _mapped(parts: Iterable[Outputs], like: Outputs, folder: Path) -> Outputs:

@@ -5,6 +5,7 @@ estimators, numpy's functions, and `operator` objects that call the DataFrame's 
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
@@ -192,24 +193,31 @@ def _spellings(
 def _labels(category: Category, column: Column, coder: Coder) -> list[Step]:
     """Give each cell its code, matching spellings as `Column.level_key` does."""
     written, folded = _spellings(category, column, coder)
-    steps: list[Step] = [itemgetter(column.name), methodcaller("astype", "string[python]")]
-    steps += [methodcaller("fillna", ""), *_text("strip")]
+    steps: list[Step] = [itemgetter(column.name), methodcaller("astype", "string")]
+    # As a categorical, the column has each of its spellings worked on once.
+    steps += [methodcaller("fillna", ""), methodcaller("astype", "category"), _each(str.strip)]
     if column.folded:
-        steps += [*_text("normalize", "NFKC"), *_text("replace", r"\s+", " ", regex=True)]
+        steps += [
+            _each(partial(unicodedata.normalize, "NFKC")),
+            _each(partial(re.sub, r"\s+", " ")),
+        ]
     if column.by_value:
-        steps += _text("replace", *_BY_VALUE, regex=True)
-    fold = [*_text("casefold"), *_text("removesuffix", ".")]
-    lookups = make_union(_chain(*_lookup(written)), _chain(*fold, *_lookup(folded)))
-    return [*steps, lookups, methodcaller("max", axis=1, keepdims=True)]
+        steps.append(_each(partial(re.sub, *_BY_VALUE)))
+    lookup = _lookup(written)
+    if folded:
+        fold = _each(str.casefold), _each(methodcaller("removesuffix", "."))
+        either = make_union(_chain(*lookup), _chain(*fold, *_lookup(folded)))
+        lookup = [either, methodcaller("max", axis=1, keepdims=True)]
+    return steps + lookup
 
 
 def _lookup(codes: dict[str, int]) -> list[Step]:
-    found = [methodcaller("map", codes), methodcaller("fillna", UNSEEN)]
-    return [*found, methodcaller("to_numpy", dtype=np.int64), methodcaller("reshape", -1, 1)]
+    found = methodcaller("to_numpy", dtype=np.float64)
+    return [_each(codes), found, partial(np.nan_to_num, nan=UNSEEN), methodcaller("reshape", -1, 1)]
 
 
-def _text(method: str, *arguments: object, **options: object) -> list[Step]:
-    return [attrgetter("str"), methodcaller(method, *arguments, **options)]
+def _each(change: Callable[[str], str] | dict[str, int]) -> Step:
+    return methodcaller("map", change, na_action="ignore")
 
 
 def _chain(*steps: Step) -> Pipeline:
