@@ -51,7 +51,7 @@ class Settings(BaseSettings):
     warm_up: bool = True
     # Under the ten seconds that Docker allows between SIGTERM and SIGKILL.
     stop_seconds: float = Field(4, ge=0)
-    # With a heartbeat every two seconds, a dead worker's jobs move well within half a minute.
+    # With a heartbeat every second, a dead worker's jobs move well within half a minute.
     worker_timeout_seconds: float = Field(15, ge=3)
 
     max_upload_bytes: Size = ByteSize(2 * 2**30)

@@ -50,6 +50,7 @@ def test_a_crash_loses_nothing_and_repeats_no_finished_piece(tmp_path):
         server.process.kill()
         server.wait()
         eventually(lambda: not any(map(is_running, started)))
+        min(blobs(server, "pieces")).unlink()  # As if restored from a backup that missed it.
         server.start()
 
         assert server.job(done["id"]) == done

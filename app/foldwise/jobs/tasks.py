@@ -2,7 +2,7 @@
 
 import gc
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from multiprocessing.connection import Connection
 
@@ -64,9 +64,18 @@ class Trainer:
             piece = training.train_piece(*inputs, self._budget, task.piece)
             files.save_piece(self._blobs, task.job, task.piece, piece)
             return None
-        pieces = [files.load_piece(self._blobs, task.job, index) for index in range(task.pieces)]
+        pieces = list(self._pieces(task))
         trained = training.train(*inputs, self._budget, self._report, pieces)
         return files.save_model(self._blobs, task.model, trained)
+
+    def _pieces(self, task: Task) -> Iterator[files.Plain]:
+        """A piece that is gone, as it may be from a backup, is only work to do again."""
+        for index in range(task.pieces):
+            try:
+                yield files.load_piece(self._blobs, task.job, index)
+            except FoldwiseError as error:
+                if error.code != "damaged_file":
+                    raise
 
     def _report(self, done: int, total: int) -> None:
         self._gauge.done, self._gauge.total = done, total
