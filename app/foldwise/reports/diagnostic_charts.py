@@ -1,6 +1,7 @@
 """Charts of the diagnostics that a job asked for."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from foldwise.reports.axes import listed_axis, setting_axis
 from foldwise.reports.chart import Chart
@@ -31,7 +32,7 @@ def _bias_variance(study: BiasVariance, report: Report) -> Chart:
     x, places = listed_axis("the selected model", [""]), [0.0]
     if name:
         x, places = setting_axis(name, [point["params"][name] for point in points])
-    lines = {
+    lines: dict[str, Any] = {
         "error": [point["error"] for point in points],
         "bias² + noise": [point["bias_squared_plus_noise"] for point in points],
         "variance": [point["variance"] for point in points],

@@ -1,6 +1,7 @@
 """Charts of the selected model: its held-out predictions, and its shape over the features."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from contourpy import contour_generator
@@ -87,11 +88,7 @@ def _boundary(description: Description, boundary: Boundary) -> Chart:
     scores = np.concatenate([0 * outputs, outputs]) if len(outputs) == 1 else outputs
     for label, own in enumerate(scores):
         lead = own - np.delete(scores, label, axis=0).max(axis=0)
-        contours = contour_generator(*grid, lead, name="serial", fill_type="OuterOffset")
-        corners, offsets = contours.filled(0, np.inf)[:2]
-        pieces = zip(corners, offsets, strict=True)
-        rings = [ring for piece, ends in pieces for ring in np.split(piece, ends[1:-1])]
-        chart.outlines(rings, f"area c{label}")
+        chart.outlines(_region(grid, lead), f"area c{label}")
         chart.outlines(_contour(grid, lead, 0), "line thin ink")
     if "support" in boundary:
         sides = [outputs[0], -outputs[0]] if len(outputs) == 1 else outputs
@@ -103,6 +100,13 @@ def _boundary(description: Description, boundary: Boundary) -> Chart:
     for label, name in enumerate(_class_names(description)):
         chart.dots(points[0, labels == label], points[1, labels == label], f"dot c{label}", name)
     return chart
+
+
+def _region(grid: Matrix, surface: Matrix) -> list[Matrix]:
+    """Return the rings around where the surface is positive, and around the holes in that."""
+    contours = contour_generator(grid[0], grid[1], surface, fill_type="OuterOffset")
+    pieces: Any = zip(*contours.filled(0, np.inf), strict=True)
+    return [ring for corners, ends in pieces for ring in np.split(corners, ends[1:-1])]
 
 
 def _contour(grid: Matrix, surface: Matrix, level: float) -> list[Matrix]:

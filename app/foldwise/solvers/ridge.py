@@ -27,7 +27,7 @@ class Spectrum(NamedTuple):
         if not len(self.values):
             return 1.0
         smallest = max(float(self.values.min()), 0.0) + alpha
-        return float(self.values.max() + alpha) / smallest if smallest else np.inf
+        return float(self.values.max() + alpha) / float(smallest) if smallest else np.inf
 
     def inverses(self, alphas: Vector) -> Matrix:
         """Return 1 / (s + alpha), shape (alphas, directions), and 0 for a lost direction."""

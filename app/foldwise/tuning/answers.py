@@ -15,7 +15,7 @@ Metrics = dict[str, float | None]
 Hyperparameters = dict[str, float | int | str]
 Verdict = Literal["good_fit", "underfitting", "overfitting", "no_signal"]
 Confidence = Literal["high", "low"]
-ProbeName = Literal["straight", "stepwise", "extended"]
+ProbeName = Literal["straight", "stepwise", "extended", "local"]
 
 Coefficient = TypedDict(
     "Coefficient",

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+from foldwise.errors import quoted
 from foldwise.families.options import FLEXIBILITY
 from foldwise.solvers.arrays import Vector
 from foldwise.tuning.diagnosis.figures import setting
@@ -12,6 +13,7 @@ from foldwise.tuning.metrics import METRICS
 from foldwise.tuning.outcome import Outcome
 
 _PENALTIES = ("gamma", "alpha", "C")
+_BRAKES = (*_PENALTIES, "epsilon", "max_iterations")
 # A mean this far above the median is the mark of effects that multiply.
 _SKEWED = 1.1
 # More rows are worth advising where the training loss is this far below the held-out one.
@@ -20,9 +22,9 @@ _WIDE_GAP = 0.25
 
 def advise(finding: Finding, outcome: Outcome) -> list[str]:
     if finding.verdict == "overfitting":
-        return _simplify(outcome)
+        return _simplify(finding, outcome)
     if finding.verdict == "underfitting":
-        return _bend(finding, outcome) if finding.effects else _loosen(outcome)
+        return _bend(finding, outcome) if finding.curved else _moves(outcome, _BRAKES, 1)
     if finding.verdict == "no_signal":
         return [
             "Do not rely on this model. Check that target names the right column, and that "
@@ -41,7 +43,7 @@ def keep(outcome: Outcome) -> str:
     )
 
 
-def _simplify(outcome: Outcome) -> list[str]:
+def _simplify(finding: Finding, outcome: Outcome) -> list[str]:
     params, advice = outcome.selected.params, []
     if (degree := params.get("degree", 1)) > 1 and not _tried(outcome, "degree", -1):
         lower = list(range(1, degree))[:6]
@@ -50,11 +52,24 @@ def _simplify(outcome: Outcome) -> list[str]:
     classes = outcome.model.target.classes
     if not classes and not params.keys() & set(_PENALTIES):
         advice.append("Add a penalty: set model.type to ridge.")
-    if len(outcome.model.schema.columns) > 1:
+    if needed := _needed_columns(finding):
+        advice.append(f"Use fewer features: the probe needs only {quoted(needed)}.")
+    elif len(outcome.model.schema.columns) > 1:
         sparse = "logistic with l1_ratio 1" if classes else "lasso"
         dropping = any(c.params.get("l1_ratio") or c.type == sparse for c in outcome.candidates)
         advice.append(f"Use fewer features{'' if dropping else f', or let {sparse} choose them'}.")
     return [*advice, "More rows would also narrow the gap."]
+
+
+def _needed_columns(finding: Finding) -> list[str]:
+    """Return the columns that the winning probe picked out, unless that is all of them."""
+    layout, effects = finding.sample.layout, finding.winner.rival.gains if finding.winner else ()
+    places = sorted({layout.columns[term] for effect in effects for term in effect})
+    columns = layout.schema.columns
+    afresh = finding.winner and finding.winner.rival.name != "extended"
+    return (
+        [columns[place].name for place in places] if afresh and len(places) < len(columns) else []
+    )
 
 
 def _bend(finding: Finding, outcome: Outcome) -> list[str]:
@@ -63,7 +78,7 @@ def _bend(finding: Finding, outcome: Outcome) -> list[str]:
         return ["Set kernel to rbf."]
     if "degree" not in params:
         advice += _moves(outcome, ("gamma", "C"), 1)
-    elif any(max(effect) < finding.sample.layout.expanded for effect in finding.effects):
+    elif min(map(max, finding.effects), default=0) < finding.sample.layout.expanded:
         advice.append(_raise_degree(outcome, params["degree"]))
     if not any(candidate.params.get("kernel") == "rbf" for candidate in outcome.candidates):
         kind = "svm" if outcome.model.target.classes else "svr"
@@ -104,12 +119,6 @@ def _transforms(finding: Finding, outcome: Outcome) -> list[str]:
     if not (sample.problem.classes or settings.target) and target.min() > 0 and _is_skewed(target):
         changes.append("preprocessing.target to log")
     return [f"If effects multiply, as with prices, set {' and '.join(changes)}."] * bool(changes)
-
-
-def _loosen(outcome: Outcome) -> list[str]:
-    if outcome.selection.selected != outcome.selection.best:
-        return ["Set select to best: one_se has given up too much for a simpler model."]
-    return _moves(outcome, (*_PENALTIES, "epsilon", "max_iterations"), 1)
 
 
 def _moves(outcome: Outcome, names: tuple[str, ...], way: int) -> list[str]:

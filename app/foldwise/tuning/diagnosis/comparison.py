@@ -64,23 +64,33 @@ class Judge:
         return _outranked(logs, labels)
 
     def compare(self, holder: Vector, challenger: Vector, rows: Indices) -> Comparison:
-        """Compare two sets of row losses. Under group folds, a group is one observation."""
+        """Compare two sets of row losses."""
         shares = self.shares(rows)
-        held, challenged = shares @ holder, shares @ challenger
+        held, challenged = float(shares @ holder), float(shares @ challenger)
         if not 0 < held < np.inf or not np.isfinite(challenged):
             return Comparison(0, 0, 0)
-        most = _LARGEST_DIFFERENCE * max(min(held, challenged), np.median(holder)) or np.inf
+        most = _LARGEST_DIFFERENCE * max(min(held, challenged), float(np.median(holder))) or np.inf
         most = np.inf if self.scoring.classes else most
         differences = np.clip(holder - challenger, -most, most) / held
-        mean = shares @ differences
-        deviations = shares * (differences - mean)
-        if self.spec.cv.method == "group":
-            groups = read_keys(self.table, self.spec, self.source_rows[rows])
-            deviations = np.bincount(groups, deviations)[1:]  # type: ignore[arg-type]
+        mean = float(shares @ differences)
+        deviations = self._by_observation(shares * (differences - mean), rows)
         error = np.sqrt(deviations @ deviations * len(deviations) / max(len(deviations) - 1, 1))
         # Every pair of rows counts in both their losses, so each row sways the mean twice.
         error *= 2 if self.scoring.metric in _RANKING else 1
         return Comparison(held - challenged, 1 - challenged / held, mean / max(error, 1e-9))
+
+    def odds(self, gain: Comparison, rows: Indices) -> float:
+        """Return the log of how much likelier the challenger makes the held-out rows.
+
+        It takes squared errors to be normal and absolute ones to be Laplace's.
+        """
+        shares = self._by_observation(self.shares(rows), rows)
+        each = gain.saved if self.scoring.classes else -np.log(max(1 - gain.share, 1e-300))
+        return float(each / (shares @ shares) / (2 if self.squared else 1))
+
+    @property
+    def squared(self) -> bool:
+        return not self.scoring.classes and self.scoring.metric != "mae"
 
     def shares(self, rows: Indices) -> Vector:
         weights = self.scoring.weights[rows]
@@ -88,6 +98,14 @@ class Judge:
             labels = self.scoring.classified(rows).labels
             weights = weights / np.bincount(labels, weights)[labels]
         return np.asarray(weights / weights.sum())
+
+    def _by_observation(self, values: Vector, rows: Indices) -> Vector:
+        """Under group folds, a group is one observation."""
+        if self.spec.cv.method != "group":
+            return values
+        groups = read_keys(self.table, self.spec, self.source_rows[rows])
+        assert groups is not None
+        return np.bincount(groups, values)[1:].astype(float)
 
 
 def _outranked(scores: Matrix, labels: Indices) -> Vector:

@@ -18,6 +18,8 @@ _ENDS = {"degree": (1, 30), "l1_ratio": (0, 1)}
 _STRIDE = 2
 # The gain worth a warning: as a share of the winner's loss, and of the baseline's.
 _WORTHWHILE, _NEGLIGIBLE = 0.005, 1e-4
+# A grid from the data has been widened already, so its curve has all but levelled off.
+_STILL_WORTHWHILE = 0.03
 # With the validation loss this far above the training loss, a stronger penalty has much to win
 # even where the curve has hardly begun to fall.
 _ROOM = 0.1
@@ -58,6 +60,8 @@ def _still_improving(best: Candidate, inner: Candidate, name: str, baseline: flo
     noise = differences.std(ddof=1) / np.sqrt(len(differences)) if len(differences) > 1 else 0
     if gain <= noise:
         return False
+    if name in best.search.derived:
+        return gain > max(_STILL_WORTHWHILE * loss, _NEGLIGIBLE * baseline)
     simpler = FLEXIBILITY[name] * (best.params[name] - inner.params[name]) < 0
     room = simpler and loss - shortfall(best.train_mean) > _ROOM * loss
     return room or gain > max(_WORTHWHILE * loss, _NEGLIGIBLE * baseline)

@@ -12,7 +12,7 @@ from foldwise.tuning.diagnosis.sample import Sample, some_rows
 from foldwise.tuning.preparation import Prepared
 
 # Of numbers, of gap flags and of categories, this many of the most relevant are examined.
-_SUSPECTS = 4
+_SUSPECTS, _SPACED_ROWS = 4, 16
 # With fewer rows, an honest predictor can rise in step with the target by luck.
 _FEWEST_ROWS = 30
 # The variance that a straight line may leave: rounding in an exact copy, 2% noise in a near one.
@@ -67,12 +67,16 @@ def _suspects(sample: Sample) -> Iterator[Suspect]:
     plain, flags, levels = np.split(
         sample.relevance, [layout.scaled, layout.scaled + len(layout.flagged)]
     )
+    if not sample.problem.classes:
+        # However skewed, a rising function of the target rises at each of a few spaced rows.
+        steps = np.diff(numbers[:, order[:: len(order) // _SPACED_ROWS or 1]])
+        plain = np.fmax(plain, np.abs(np.sign(steps).mean(axis=1)))
     for place in strongest(plain, _SUSPECTS):
         yield Suspect(schema.numbers[place].column, numbers[place, order], True)
     for place in layout.flagged[strongest(flags, _SUSPECTS)]:
         yield Suspect(schema.numbers[place].column, np.isnan(numbers[place, order]) * 1.0, False)
     owners = np.nonzero(layout.level_terms >= 0)[0]
-    for place in strongest(np.bincount(owners, levels), _SUSPECTS):
+    for place in strongest(np.bincount(owners, levels).astype(float), _SUSPECTS):
         yield Suspect(schema.categories[place].column, codes[place, order] * 1.0, False)
 
 
@@ -106,9 +110,9 @@ def _is_banded(values: Vector, target: Vector) -> bool:
     cuts, gaps = np.flatnonzero(np.diff(values)), np.diff(target)
     if len(cuts) != len(np.unique(values)) - 1 or not _varies(values) or not gaps.any():
         return False
-    above = target[np.minimum(cuts + _AROUND_CUT, len(target) - 1)]
-    widths = above - target[np.maximum(cuts - _AROUND_CUT, 0)]
-    return bool(np.median(widths) <= _THINNEST_CUT * 2 * _AROUND_CUT * gaps[gaps > 0].mean())
+    around = min(_AROUND_CUT, 1 + len(target) // 50)
+    widths = target.take(cuts + around, mode="clip") - target.take(cuts - around, mode="clip")
+    return bool(np.median(widths) <= _THINNEST_CUT * 2 * around * gaps[gaps > 0].mean())
 
 
 def _follows_class(suspect: Suspect, labels: Indices) -> bool:

@@ -130,7 +130,7 @@ def _curve(model: Model, x: Vector, y: Vector) -> Curve:
     fitted: Any = prediction.values[None]
     if classes:
         chances = prediction.probabilities
-        fitted = (np.eye(classes)[prediction.values] if chances is None else chances).T
+        fitted = (np.eye(classes)[prediction.values.astype(int)] if chances is None else chances).T
     curve = Curve(x=x, y=y, grid=grid, fitted=np.ascontiguousarray(fitted))
     if model.residuals is not None and len(model.residuals) >= _FEWEST_RESIDUALS:
         curve["band"] = np.array(model.interval(fitted[0], INTERVAL))
@@ -149,7 +149,7 @@ def _boundary(model: Model, points: Matrix, labels: Indices) -> Boundary:
     if distances is not None:
         favoured = np.arange(len(model.target.classes))[-len(surface) :]
         sides = np.where(labels[:, None] == favoured, 1, -1)
-        boundary["support"] = (own * sides <= 1 + _ON_MARGIN).any(axis=1)
+        boundary["support"] = (own * sides).min(axis=1) <= 1 + _ON_MARGIN
     return boundary
 
 

@@ -19,7 +19,9 @@ _MOST_SEARCHED = 256
 _PAIRED_OUTPUTS = 3
 # In standard deviations: curves level off beyond the first, so that no outlier decides them.
 _REACH = 4.0
-_BUMPS, _BUMP_WIDTH = np.float32([-1.6, -0.8, 0, 0.8, 1.6]), 0.8
+_BUMPS, _BUMP_WIDTH = np.array([-1.6, -0.8, 0, 0.8, 1.6], np.float32), 0.8
+# A bump's squared width, against a row's mean squared distance from the nearest centre.
+_OVERLAP, _ROWS_A_BUMP = 12, 4
 # Against a term's sum of squares: from no effect to nearly the mean.
 _PENALTIES = np.geomspace(1e-5, 1e2, 15)
 # What float32 leaves of a term that the chosen ones already span.
@@ -58,7 +60,7 @@ def stepwise(terms: Matrix, targets: Matrix, weights: Vector) -> Fitted:
     basis, effects = _dictionary(terms, pull)
     basis -= (basis @ weights / weights.sum())[:, None]
     sizes = np.square(basis) @ weights
-    floor, rows = _DEPENDENT * sizes + 1e-6 * weights.sum(), np.count_nonzero(weights)
+    floor, rows = _DEPENDENT * sizes + 1e-6 * weights.sum(), int(np.count_nonzero(weights))
     # The best of so many useless terms explains about this many rows' worth of the noise.
     chance = 2 * np.log(len(terms) + len(basis)) + len(targets) - 1
     chosen = np.zeros((0, len(weights)), np.float32)
@@ -77,6 +79,21 @@ def stepwise(terms: Matrix, targets: Matrix, weights: Vector) -> Fitted:
         sizes -= np.square(basis @ (weights * direction))
         gains[effects[best]] = gains.get(effects[best], 0) + float(offers[best])
     return Fitted(outputs, gains)
+
+
+def with_bumps(terms: Matrix) -> Matrix:
+    """Add bumps around some of the rows, with which `ridge` follows any shape in a few terms."""
+    tamed, count = np.clip(terms, -_REACH, _REACH), _RIDGE_TERMS - len(terms)
+    distances = np.empty((min(count, terms.shape[1] // _ROWS_A_BUMP), terms.shape[1]), np.float32)
+    nearest = np.full(terms.shape[1], np.inf, np.float32)
+    for own in distances:
+        # Each is centred on the row that is farthest from all the bumps so far.
+        own[:] = np.square(tamed - tamed[:, nearest.argmax(), None]).sum(axis=0)
+        np.minimum(nearest, own, out=nearest)
+    exponents = distances / max(_OVERLAP * nearest.mean(), 1e-6)
+    # Without a floor, the far tails would be denormal numbers, which are slow.
+    bumps = np.exp(-np.minimum(exponents, 20))
+    return np.vstack([terms, bumps / np.maximum(bumps.std(axis=1, keepdims=True), 1e-3)])
 
 
 def _dictionary(terms: Matrix, pull: Matrix) -> tuple[Matrix, list[tuple[int, ...]]]:

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from foldwise.families.problem import Problem
-from foldwise.solvers.arrays import Indices, Matrix, Vector
+from foldwise.solvers.arrays import Indices, Mask, Matrix, Vector
 from foldwise.tuning.answers import ProbeName
-from foldwise.tuning.diagnosis.probes import Fitted, ridge, stepwise
+from foldwise.tuning.diagnosis.probes import Fitted, ridge, stepwise, with_bumps
 from foldwise.tuning.diagnosis.sample import Sample
 from foldwise.tuning.metrics import probabilities
 from foldwise.tuning.outcome import Outcome
 
+# In more dimensions than this, a few dozen bumps cover too little of the space.
+_FEW_TERMS = 4
 # The least curvature granted to a row's log loss, which bounds a Newton step.
 _FLATTEST = 0.02
 # Metrics that count a rare class as much as a common one.
@@ -35,7 +37,7 @@ class Rival:
 
 
 def run_rivals(outcome: Outcome, sample: Sample, enough: int) -> list[Rival]:
-    """Return straight lines, a few chosen terms, and the model with such terms added to it.
+    """Return straight lines, a few chosen terms, the model with such terms added, and bumps.
 
     Folds are run until `enough` rows have been held out.
     """
@@ -48,15 +50,17 @@ def run_rivals(outcome: Outcome, sample: Sample, enough: int) -> list[Rival]:
     own = outcome.model.logits(outputs) if classes else outputs
     assert own is not None
 
-    def afresh(probe: Probe) -> Callable[[Vector], Fitted]:
-        return lambda given: _afresh(probe, sample.terms, targets, given, classes)
+    def afresh(probe: Probe, terms: Matrix = sample.terms) -> Callable[[Vector], Fitted]:
+        return lambda given: _afresh(probe, terms, targets, given, classes)
 
     fits: dict[ProbeName, Callable[[Vector], Fitted]] = {
         "straight": afresh(ridge),
         "stepwise": afresh(stepwise),
         "extended": _extension(sample.terms, targets, own.T, classes),
     }
-    known = np.isfinite(outputs).all(axis=1)
+    if len(sample.terms) <= _FEW_TERMS:
+        fits["local"] = afresh(ridge, with_bumps(sample.terms))
+    known = np.asarray(np.isfinite(outputs).all(axis=1))
     return [
         _cross_validate(name, fit, sample, weights, known, enough) for name, fit in fits.items()
     ]
@@ -77,7 +81,7 @@ def _cross_validate(
     fit: Callable[[Vector], Fitted],
     sample: Sample,
     weights: Vector,
-    known: Vector,
+    known: Mask,
     enough: int,
 ) -> Rival:
     rows, held_out, training = [], [], []
@@ -122,7 +126,7 @@ def _extension(
     Other folds' residuals do depend on this fold's rows, but against them: whatever the model
     took from those rows is missing from the residuals. So this errs on the model's side.
     """
-    known = np.isfinite(own).all(axis=0)
+    known = np.asarray(np.isfinite(own).all(axis=0))
     own = np.where(known, own, 0)
     curvature, missed = np.ones(len(known)), targets - own
     if classes:

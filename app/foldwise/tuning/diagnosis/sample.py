@@ -54,7 +54,7 @@ class Sample:
     def relevance(self) -> Vector:
         """The share of each term's variance that the class, or the target's band, explains."""
         count = len(self.rows)
-        bands = np.empty(count, np.int64)
+        bands: Indices = np.empty(count, np.int64)
         bands[self.by_target] = np.arange(count) * _BANDS // count
         if self.problem.classes:
             bands = self.problem.labels[self.rows] % _BANDS

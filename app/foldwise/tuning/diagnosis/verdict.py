@@ -6,18 +6,24 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from foldwise.solvers.arrays import Indices, Vector
+from foldwise.solvers.arrays import Indices, Matrix, Vector
 from foldwise.tuning.answers import Confidence, Verdict
 from foldwise.tuning.diagnosis.comparison import Comparison, Judge
 from foldwise.tuning.diagnosis.rivals import Rival, run_rivals, tilt
 from foldwise.tuning.diagnosis.sample import Sample, some_rows
 from foldwise.tuning.metrics import METRICS
 from foldwise.tuning.outcome import Outcome
+from foldwise.tuning.selection import is_simpler
 
 # In standard errors: a hint, a finding that chance gives about one time in fifty, and no doubt.
 _HINT, _CLEAR, _CERTAIN = 1.3, 2.0, 4.0
-# A probe must save this share of the model's loss to be worth acting on.
-_WORTHWHILE = 0.05
+# A probe must save this share of the model's loss to be worth acting on: more if it is simpler,
+# since a probe that happens on the very terms that matter beats any honest model by a little.
+_WORTHWHILE = {False: 0.05, True: 0.1}
+# A training loss this far below the held-out one is evidence itself, and a hint then suffices.
+_MEMORISED = 0.25
+# Beating the constant by these log odds is a finding too. On few rows it shows much sooner.
+_CLEAR_ODDS = 3.0
 # A regression's loss is unbounded, so a few wild predictions can double it without being many.
 _GROSS = 0.5
 # Savings below this share of the baseline's loss are a near-perfect model's last digits.
@@ -42,7 +48,8 @@ class Contest(NamedTuple):
     score: float
     model_score: float
     comparison: Comparison
-    clear: bool
+    clear: bool = False
+    simpler: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,8 @@ class Finding:
     sample: Sample
     contests: list[Contest]
     winner: Contest | None = None
-    # What the winner wins by: the sample's terms in pairs, of which an equal pair is a curve.
+    curved: bool = False  # whether the winner owes its lead to more than straight lines
+    # Its main effects: the sample's terms in pairs, of which an equal pair is a curve.
     effects: list[tuple[int, ...]] = field(default_factory=list)
 
 
@@ -71,16 +79,23 @@ def judge_fit(outcome: Outcome, sample: Sample, table: pa.Table) -> Finding:
 def _hear(outcome: Outcome, judge: Judge, sample: Sample, rows: int) -> Finding:
     rivals = [rival for rival in run_rivals(outcome, sample, rows) if len(rival.rows) > 1]
     contests = [_contest(outcome, judge, rival) for rival in rivals]
-    signal, enough = _signal(outcome, judge, rivals), outcome.prepared.size.rows >= _FEW_ROWS
-    if signal < _CLEAR:
-        return Finding("no_signal", _sure(enough and signal < _HINT), sample, contests)
-    if winner := _winner(contests):
-        verdict: Verdict = "overfitting" if _is_simpler(outcome, judge, winner) else "underfitting"
-        effects = _effects(judge, winner, contests[0])
-        sure = _sure(winner.comparison.z >= _CERTAIN)
-        return Finding(verdict, sure, sample, contests, winner, effects)
-    hinted = any(c.comparison.share > _WORTHWHILE and c.comparison.z > _HINT for c in contests)
-    return Finding("good_fit", _sure(enough and not hinted), sample, contests)
+    enough, winner = outcome.prepared.size.rows >= _FEW_ROWS, _winner(contests)
+    if (own := _own_signal(outcome, judge)) < _CLEAR:
+        afresh = [contest for contest in contests if contest.rival.name != "extended"]
+        signals = [_signal(judge, c.rival.rows, c.rival.held_out - c.rival.tilt) for c in afresh]
+        if (best := max([own, *signals])) < _CLEAR:
+            return Finding("no_signal", _sure(enough and best < _HINT), sample, contests)
+        # A probe finds something where the model does not, so any lead of its counts.
+        finder = afresh[signals.index(best)]
+        winner = winner or (finder if finder.comparison.z >= _HINT else None)
+    if winner:
+        verdict: Verdict = "overfitting" if winner.simpler else "underfitting"
+        curved, sure = _is_curved(judge, winner, contests[0]), winner.comparison.z >= _CERTAIN
+        return Finding(verdict, _sure(sure), sample, contests, winner, curved, _effects(contests))
+    hinted = any(
+        c.comparison.share > _WORTHWHILE[c.simpler] and c.comparison.z > _HINT for c in contests
+    )
+    return Finding("good_fit", _sure(enough and own >= _CERTAIN and not hinted), sample, contests)
 
 
 def _sure(certain: bool) -> Confidence:
@@ -91,13 +106,32 @@ def _contest(outcome: Outcome, judge: Judge, rival: Rival) -> Contest:
     assert outcome.held_out is not None
     rows, scoring = rival.rows, judge.scoring
     own = outcome.held_out[0, rows]
-    gain = judge.compare(judge.losses(own, rows), judge.losses(rival.held_out, rows), rows)
-    score, model_score = judge.score(rival.held_out, rows), judge.score(own, rows)
-    floor = _NEGLIGIBLE[scoring.task] * (judge.shares(rows) @ _baseline_losses(judge, rows))
-    better = METRICS[scoring.metric].sign * (model_score - score) > 0 and gain.saved > floor
+    losses = judge.losses(own, rows) * _unconceded(outcome)
+    gain = judge.compare(losses, judge.losses(rival.held_out, rows), rows)
+    contest = Contest(rival, judge.score(rival.held_out, rows), judge.score(own, rows), gain)
+    if METRICS[scoring.metric].sign * (contest.model_score - contest.score) <= 0:
+        return contest
+    if gain.saved <= _NEGLIGIBLE[scoring.task] * (judge.shares(rows) @ _baseline(judge, rows)):
+        return contest
+    simpler = _wins_by_simplicity(outcome, judge, contest)
+    needed = _HINT if simpler and _memorises(outcome) else _CLEAR
+    clear = gain.share >= _WORTHWHILE[simpler] and gain.z >= needed
     gross = gain.share >= _GROSS and not scoring.classes
-    clear = better and (gross or (gain.share >= _WORTHWHILE and gain.z >= _CLEAR))
-    return Contest(rival, score, model_score, gain, bool(clear))
+    return contest._replace(clear=bool(clear or gross), simpler=simpler)
+
+
+def _unconceded(outcome: Outcome) -> float:
+    """Return the share of the loss that is no choice: `one_se` gives up the rest on purpose."""
+    metric, best = METRICS[outcome.prepared.scoring.metric], outcome.selection.best
+    own, least = map(metric.shortfall, (outcome.selected.score, outcome.candidates[best].score))
+    return (least / own if own > 0 else 1.0) ** (2 if metric.name == "rmse" else 1)
+
+
+def _memorises(outcome: Outcome) -> bool:
+    """Whether the training loss is far below the held-out one, with nothing simpler tried."""
+    selected, metric = outcome.selected, METRICS[outcome.prepared.scoring.metric]
+    far = metric.shortfall(selected.train_mean) < _MEMORISED * metric.shortfall(selected.score)
+    return far and not any(is_simpler(other, selected) for other in outcome.candidates)
 
 
 def _winner(contests: list[Contest]) -> Contest | None:
@@ -106,19 +140,25 @@ def _winner(contests: list[Contest]) -> Contest | None:
     return max(clear, key=lambda c: (c.rival.name != "extended", c.comparison.saved), default=None)
 
 
-def _effects(judge: Judge, winner: Contest, straight: Contest) -> list[tuple[int, ...]]:
-    """Return the winner's main curves and products, unless straight lines do about as well."""
+def _is_curved(judge: Judge, winner: Contest, straight: Contest) -> bool:
+    if not straight.clear:
+        return winner.rival.name == "local" or bool(_effects([winner]))
     rows = winner.rival.rows
     plain, own = (judge.losses(contest.rival.held_out, rows) for contest in (straight, winner))
     beyond = judge.compare(plain, own, rows)
-    if straight.clear and (beyond.z < _CLEAR or beyond.saved < _CURVED * winner.comparison.saved):
+    return beyond.z >= _CLEAR and beyond.saved >= _CURVED * winner.comparison.saved
+
+
+def _effects(contests: list[Contest]) -> list[tuple[int, ...]]:
+    """Return the main curves and products of the best probe that picks out its terms."""
+    if (winner := _winner([contest for contest in contests if contest.rival.gains])) is None:
         return []
     curved = [(terms, gain) for terms, gain in winner.rival.gains.most_common() if len(terms) == 2]
     total = sum(gain for _, gain in curved)
     return [terms for terms, gain in curved[:_NAMED_EFFECTS] if gain >= _NOTABLE * total]
 
 
-def _is_simpler(outcome: Outcome, judge: Judge, winner: Contest) -> bool:
+def _wins_by_simplicity(outcome: Outcome, judge: Judge, winner: Contest) -> bool:
     """Whether the rival wins mostly by a smaller gap between training and validation."""
     selected, sign = outcome.selected, METRICS[judge.scoring.metric].sign
     lead = sign * (winner.model_score - winner.score)
@@ -130,32 +170,32 @@ def _is_simpler(outcome: Outcome, judge: Judge, winner: Contest) -> bool:
     return bool(gap - max(sign * (winner.score - training), 0) > lead / 2)
 
 
-def _signal(outcome: Outcome, judge: Judge, rivals: list[Rival]) -> float:
-    """Return by how many standard errors the best of the model and the probes beats a constant.
+def _own_signal(outcome: Outcome, judge: Judge) -> float:
+    assert outcome.held_out is not None
+    problem, rows = outcome.prepared.problem, some_rows(outcome.prepared.size.rows, _SIGNAL_ROWS)
+    rows = rows[np.isfinite(outcome.held_out[0, rows]).all(axis=1)]
+    outputs = outcome.held_out[0, rows]
+    if (logits := outcome.model.logits(outputs)) is not None:
+        outputs = logits
+    if problem.class_weight and outcome.selected.search.family.logits:
+        outputs = outputs - tilt(problem, rows, problem.fit_weights(rows))
+    return _signal(judge, rows, outputs, len(outcome.candidates))
+
+
+def _signal(judge: Judge, rows: Indices, outputs: Matrix, among: int = 1) -> float:
+    """Return by how many standard errors the best `among` some candidates beats a constant.
 
     Classes are judged on log loss: probabilities can be informative where the labels never vary.
     """
-    assert outcome.held_out is not None
-    rows = some_rows(outcome.prepared.size.rows, _SIGNAL_ROWS)
-    rows = rows[np.isfinite(outcome.held_out[0, rows]).all(axis=1)]
-    own = outcome.held_out[0, rows]
-    if judge.scoring.classes:
-        judge, own = judge.on("log_loss"), outcome.model.logits(own)  # type: ignore[assignment]
-        problem = outcome.prepared.problem
-        if problem.class_weight and outcome.selected.search.family.logits:
-            own = own - tilt(problem, rows, problem.fit_weights(rows))
-    afresh = ((r.rows, r.held_out - r.tilt) for r in rivals if r.name != "extended")
-    entrants = [(rows, own), *afresh]
-    best = -np.inf
-    for rows, outputs in entrants:
-        gain = judge.compare(_baseline_losses(judge, rows), judge.losses(outputs, rows), rows)
-        best = max(best, _CERTAIN if gain.share >= _GROSS else gain.z)
-        if best >= _CLEAR:
-            break
-    return best
+    judge = judge.on("log_loss") if judge.scoring.classes else judge
+    gain = judge.compare(_baseline(judge, rows), judge.losses(outputs, rows), rows)
+    # A grid's neighbours are much alike, so it gives chance about its root's worth of tries.
+    odds = (judge.odds(gain, rows) - np.log(among) / 2) / _CLEAR_ODDS
+    # Log odds grow as the square of the standard errors.
+    return max(gain.z, _CLEAR * np.sqrt(max(odds, 0)), _CLEAR * (gain.share >= _GROSS))
 
 
-def _baseline_losses(judge: Judge, rows: Indices) -> Vector:
+def _baseline(judge: Judge, rows: Indices) -> Vector:
     """The best constant for these very rows, which no model can beat by knowing the mean alone."""
     scoring = replace(judge.scoring, log_target=False)
     target, weights = scoring.target[rows], scoring.weights[rows]

@@ -78,7 +78,7 @@ def _evidence(finding: Finding, outcome: Outcome) -> str:
         return (
             f"A probe that follows its training rows less closely {scores}: the model fits noise."
         )
-    if finding.effects:
+    if finding.curved:
         return f"A probe with {_effects(finding)} {scores}: the model is too simple to follow that."
     evener = spec.metric in BALANCED and spec.class_weight is None
     probe = "is held back less" + " and weighs the classes equally" * evener
@@ -86,6 +86,8 @@ def _evidence(finding: Finding, outcome: Outcome) -> str:
 
 
 def _effects(finding: Finding) -> str:
+    if not finding.effects:
+        return "free-form curves"
     names = finding.sample.layout.names
     pairs = ((quoted([names[left]]), quoted([names[right]])) for left, right in finding.effects)
     phrases = [f"a curve in {a}" if a == b else f"the product of {a} and {b}" for a, b in pairs]
