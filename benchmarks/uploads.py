@@ -167,5 +167,5 @@ _OTHERS = {
     ),
 }
 
-CASES = {"upload_csv": large_csv}
-CASES |= {f"upload_{name}": partial(compare, *case) for name, case in _OTHERS.items()}
+CASES = {"csv": large_csv}
+CASES |= {name: partial(compare, *case) for name, case in _OTHERS.items()}

@@ -4,6 +4,7 @@ import datetime
 import io
 import json
 import tempfile
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -90,6 +91,9 @@ def workbook(**sheets):
         sheet = book.create_sheet(name)
         for row in rows:
             sheet.append(row)
+        for cell in chain.from_iterable(sheet.rows):
+            if cell.data_type == "f":  # openpyxl takes any text after "=" for a formula.
+                cell.data_type = "s"
     book.save(file := io.BytesIO())
     return file.getvalue()
 

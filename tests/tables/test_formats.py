@@ -129,6 +129,12 @@ def test_json_as_programs_write_it():
     assert stored('{"a": 1}\n\n{"b": "x"}\n').cells == expected
 
 
+@pytest.mark.parametrize("late", [{"a": "2,5"}, {"a": 2**60 + 1}, {"b": 1}, {"a": float("nan")}])
+def test_a_late_line_of_json_that_is_unlike_the_first(late):
+    rows = [{"a": 1}] * 3000 + [late]
+    assert stored("\n".join(map(json.dumps, rows))).cells == stored(rows).cells
+
+
 @pytest.mark.parametrize(
     ("content", "code", "part"),
     [

@@ -43,6 +43,7 @@ SET_ASIDE = {
     "groups": ",Measures,\n" + CLEAN,
     "units": HEADER + ",m²,EUR\n" + BODY,
     "totals": CLEAN + "Total,102,11.25\n",
+    "foreign_totals": CLEAN + "Итого,102,11.25\n",
     "bare_totals": CLEAN + "\n,102,11.25\n",
     "footnote": CLEAN + ",,\nSource: land registry,,\n",
     "fence": "```csv\n" + CLEAN + "```\n",
@@ -137,6 +138,13 @@ def test_a_ragged_row_is_named_by_its_line(row, line, end):
 def test_line_numbers_count_titles_blank_lines_and_breaks_within_cells():
     text = "Title\n\n" + HEADER + '"two\nlines",1,2\n\n' * 100 + "Oslo,1\n" + BODY
     assert refusal(text).detail.startswith("Line 304 ")
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("label", ["Total", ""])
+def test_totals_below_a_long_table(label):
+    table = stored(HEADER + BODY * 100 + f"{label},10200,1125\n")
+    assert (table.description["rows"], list(table.warnings)) == (500, ["rows_set_aside"])
 
 
 def test_a_short_header_is_not_taken_for_a_title():

@@ -108,7 +108,12 @@ def test_codes_keep_their_zeros_and_their_digits():
 
 def test_ids_and_free_text_are_text_but_a_count_from_one_is_not():
     counts = list(range(1, 31))
-    columns = {"x": counts, "customer_id": counts, "Order": counts, "store_id": [1, 2] * 15}
+    columns = {
+        "x": counts,
+        "customer_id": [f"{n}.0" for n in counts],
+        "Order": counts,
+        "store_id": [1, 2] * 15,
+    }
     table = stored({"columns": columns | {"name": [f"person {n}" for n in counts]}})
     assert list(table.types.values()) == ["number", "text", "text", "number", "text"]
     assert '"customer_id", "Order", "name"' in table.warnings["text_column"]
@@ -152,6 +157,11 @@ def test_dates_that_fit_both_orders_are_refused():
     assert stored(text, day_first=False).cells["when"][0].month == 3
     assert refusal("when\n13/04/2024\n04/13/2024\n").code == "mixed_dates"
     assert "30/02/2024" in refusal("when\n13/04/2024\n14/04/2024\n30/02/2024\n").detail
+
+
+def test_dates_saved_as_numbers_are_pointed_out():
+    table = stored("sale_date,price\n45306,45306\n45325,45325\n")
+    assert '"sale_date". ' in table.warnings["dates_as_numbers"]
 
 
 def test_a_column_with_no_values_is_left_out():

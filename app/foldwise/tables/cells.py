@@ -109,7 +109,7 @@ class Spelled:
         totals = np.bincount(kinds, self.counts)
         return {
             Kind(kind): self._first(kinds == kind)._replace(cells=int(totals[kind]))
-            for kind in np.flatnonzero(totals)
+            for kind in np.flatnonzero(totals).tolist()
             if kind != Kind.EMPTY
         }
 

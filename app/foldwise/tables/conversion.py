@@ -115,10 +115,11 @@ class _Pass:
 
     def description(self) -> Description:
         pairs = zip(self._summaries, self.plan, strict=True)
+        columns = [summary.describe(own) for summary, own in pairs if own.kept]
         return Description(
             rows=self._rows,
-            columns=[summary.describe(own) for summary, own in pairs if own.kept],
-            warnings=self._request.notices + warnings_about(self.plan),
+            columns=columns,
+            warnings=self._request.notices + warnings_about(self.plan, columns),
             read_as=self._request.form,
         )
 

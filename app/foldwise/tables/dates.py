@@ -70,8 +70,8 @@ def _parse_group(group: Group, open_order: bool, parsed: Parsed) -> None:
     if open_order:
         swapped, real_swapped = _midnight(year, day, month)
         either = np.where(day == month, Kind.DATE, Kind.UNSURE_ORDER)
-        choices = [Kind.WORD, Kind.DAY_FIRST, Kind.MONTH_FIRST, either]
-        kinds = np.choose(real + 2 * real_swapped, choices)
+        swapped_only = np.where(real_swapped, Kind.MONTH_FIRST, Kind.WORD)
+        kinds = np.where(real, np.where(real_swapped, either, Kind.DAY_FIRST), swapped_only)
         parsed.others[group.rows] = swapped + time
     parsed.kinds[group.rows] = np.where(on_the_clock, kinds, Kind.WORD)
     parsed.values[group.rows] = date + time

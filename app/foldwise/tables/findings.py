@@ -1,11 +1,16 @@
 """What was found in the columns, as a few warnings of bounded length."""
 
+import re
 from collections.abc import Iterable
 
 from foldwise.errors import Notice, quoted
+from foldwise.tables.description import ColumnSummary
 from foldwise.tables.levels import Settled
 
 _MOST_NAMED = 10
+_DATE_NAME = re.compile(r"(?<![a-z])(date|datum|fecha|day|when)(?![a-z])", re.IGNORECASE)
+# 1954 to 2064 as a spreadsheet's count of days, and 1900 to 2100 written as 20241231.
+_DATE_NUMBERS = (20_000, 60_000), (19_000_101, 21_001_231)
 _MESSAGES = {
     "text_column": "Ids or free text, which training leaves out: {}. To train on one, upload "
     "with types=COLUMN:category or types=COLUMN:number.",
@@ -23,21 +28,33 @@ _MESSAGES = {
     "they are quantities, upload with types=COLUMN:number.",
     "units_in_cells": "Read as labels, because a unit follows each number: {}. To train on the "
     "numbers, move the unit to the column's name.",
+    "dates_as_numbers": "Read as plain numbers, though they look like dates: {}. To train on "
+    "month and weekday too, save them as 2024-12-31.",
     "mixed_units": "Numbers in different units were read without converting them: {}. Convert "
     "them to one unit.",
 }
 
 
-def warnings_about(columns: Iterable[Settled]) -> list[Notice]:
+def warnings_about(columns: Iterable[Settled], summaries: Iterable[ColumnSummary]) -> list[Notice]:
     found: dict[str, list[str]] = {}
     for settled in columns:
         for code, detail in settled.findings:
             name = quoted([settled.column.name])
             found.setdefault(code, []).append(f"{name} ({detail})" if detail else name)
+    if dates := [quoted([told["name"]]) for told in summaries if _counts_days(told)]:
+        found["dates_as_numbers"] = dates
     return [
         Notice(code=code, message=_MESSAGES[code].format(_listed(named)))
         for code, named in found.items()
     ]
+
+
+def _counts_days(told: ColumnSummary) -> bool:
+    low, high = told.get("min"), told.get("max")
+    if not (isinstance(low, float) and isinstance(high, float)):
+        return False
+    in_range = any(first <= low and high <= last for first, last in _DATE_NUMBERS)
+    return in_range and bool(_DATE_NAME.search(told["name"]))
 
 
 def _listed(named: list[str]) -> str:

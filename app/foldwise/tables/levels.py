@@ -11,6 +11,7 @@ from foldwise.tables.tally import Tally
 # Among fewer values than this, all may differ by chance.
 FEWEST_IDS = 10
 _NEARLY_ALL = 0.9
+_COUNT = re.compile(r"[0-9]+(\.0{1,2})?")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uid|uuid|guid|pid))|.*[a-z](Id|ID)")
 _COUNTER_NAME = re.compile(r"#|no\.?|nr\.?|index|order|row[\W_]?(no|num|number|names?)?", re.I)
 
@@ -39,10 +40,14 @@ def is_id(name: str, tally: Tally) -> bool:
     if tally.overflowed:
         return bool(_ID_NAME.fullmatch(name))
     levels = tally.levels()
-    if len(levels) < max(FEWEST_IDS, sum(levels.values())) or not all(map(str.isdecimal, levels)):
+    if len(levels) < max(FEWEST_IDS, sum(levels.values())) or not are_counts(levels):
         return False
-    numbers = list(map(int, levels))
+    numbers = list(map(float, levels))
     return bool(_ID_NAME.fullmatch(name)) or max(numbers) - min(numbers) == len(numbers) - 1
+
+
+def are_counts(spellings: Iterable[str]) -> bool:
+    return all(map(_COUNT.fullmatch, spellings))
 
 
 def settle_labels(name: str, tally: Tally, asked: ColumnType | None) -> Settled:

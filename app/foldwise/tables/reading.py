@@ -37,7 +37,7 @@ def open_table(path: Path) -> pa.Table:
 def read_table(
     source: Source, options: ReadOptions = DEFAULT_OPTIONS, limits: Limits = DEFAULT_LIMITS
 ) -> pa.Table:
-    sinks = []
+    sinks: list[pa.BufferOutputStream] = []
 
     def open_writer(schema: pa.Schema) -> pa.RecordBatchStreamWriter:
         sinks[:] = [pa.BufferOutputStream()]

@@ -9,7 +9,7 @@ from foldwise.tables.cells import Census, Seen, misfit
 from foldwise.tables.columns import Column, ColumnType, Mark
 from foldwise.tables.formats.raw import RawTable, Request
 from foldwise.tables.kinds import DATES, NUMBERS, Kind
-from foldwise.tables.levels import Finding, Settled, is_id, may_be_id, settle_labels
+from foldwise.tables.levels import Finding, Settled, are_counts, is_id, may_be_id, settle_labels
 from foldwise.tables.tally import Tally
 
 _FAMILIES: dict[ColumnType, frozenset[Kind]] = {
@@ -179,7 +179,7 @@ def _unnamed(settled: Settled, tally: Tally, first: bool, request: Request) -> S
         return settled
     if not tally.census:
         return Settled(column, kept=False)
-    whole = tally.census.keys() == {Kind.NUMBER} and all(map(str.isdecimal, tally.levels()))
+    whole = column.type == "number" and are_counts(tally.levels())
     if first and (whole or column.type == "text"):
         return Settled(column, (Finding("index_column"),), kept=False)
     return settled._replace(findings=(*settled.findings, Finding("unnamed_column")))

@@ -41,7 +41,7 @@ class Group(NamedTuple):
         if not self.match[name]:
             return np.zeros(len(self.rows), np.int64)
         digits = self.part(name).astype(np.int64) - ZERO
-        return digits @ 10 ** np.arange(digits.shape[1] - 1, -1, -1)
+        return np.asarray(digits @ 10 ** np.arange(digits.shape[1] - 1, -1, -1))
 
 
 def groups(cells: pa.Array, pattern: re.Pattern[str]) -> Iterator[Group]:

@@ -2,20 +2,22 @@
 
 import re
 from pathlib import Path
+from typing import TypeAlias
 
 import pyarrow as pa
 
 from foldwise.errors import InvalidInput
 from foldwise.tables.formats.columnar import read_arrow, read_arrow_table, read_parquet
-from foldwise.tables.formats.content import BLOCK, Content, as_utf8, gunzip, line_end, open_content
+from foldwise.tables.formats.content import BLOCK, Content, as_utf8, gunzip, open_content
 from foldwise.tables.formats.delimited import read_delimited
-from foldwise.tables.formats.json_table import JsonTable, read_json, read_json_lines
+from foldwise.tables.formats.json_lines import is_json_lines, read_json_lines
+from foldwise.tables.formats.json_table import JsonTable, read_json
 from foldwise.tables.formats.json_text import decode_json
 from foldwise.tables.formats.libsvm import is_libsvm, read_libsvm
 from foldwise.tables.formats.raw import RawTable, Request
 from foldwise.tables.formats.workbook import read_workbook
 
-Source = Path | bytes | JsonTable | pa.Table
+Source: TypeAlias = Path | bytes | JsonTable | pa.Table
 
 _BINARY = (
     (re.compile(rb"PAR1[\0-\x08\x15-\x1f]"), read_parquet),
@@ -35,7 +37,6 @@ _JSON = re.compile(
     rb"""(?:\s*+(?://|```)[^\r\n]*+)*+\s*+"""
     rb"""(?:\{\s*+(?:["'}]|\w+\s*:|\Z)|\[\s*+(?:[-0-9\[\]{"]|null|true|false|\Z))"""
 )
-_TWO_LINES = re.compile(rb"\s*+\{[^\r\n]*\}[ \t,]*+[\r\n]\s*+\{")
 _CONTROL = bytes([*range(9), *range(14, 26)])
 
 
@@ -59,7 +60,7 @@ def open_raw(source: Source, request: Request) -> RawTable:
 def _read_text(content: Content, request: Request) -> RawTable:
     head = content[:BLOCK]
     if _JSON.match(head):
-        if _TWO_LINES.match(content, 0, line_end(content, 100) + BLOCK):
+        if is_json_lines(content):
             return read_json_lines(content, request)
         request.limits.check("json_bytes", len(content))
         return read_json(decode_json(content[:], request.limits), request)

@@ -4,13 +4,13 @@ import codecs
 import gzip
 import io
 import mmap
-import re
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import charset_normalizer
+import numpy as np
 import pyarrow as pa
 
 from foldwise.errors import InvalidInput
@@ -22,7 +22,8 @@ BLOCK = 2**20
 _IN_MEMORY = 16 * 2**20
 # In order of preference: nearly any bytes are valid cp1252, which proves nothing.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_LINE_END = re.compile(rb"\r\n?|\n")
+# Bytes searched at a time for a line end, since a file may lack one of the two kinds.
+_LINE_SEARCH = 2**14
 
 
 def open_content(source: Path | bytes) -> Content:
@@ -52,8 +53,12 @@ def blocks(content: Content, start: int = 0, end: int | None = None) -> Iterator
 
 def line_end(content: Content, start: int) -> int:
     """Return the place just past the first line end from `start` on."""
-    found = _LINE_END.search(content, start)
-    return found.end() if found else len(content)
+    for at in range(start, len(content), _LINE_SEARCH):
+        ends = [content.find(mark, at, at + _LINE_SEARCH) for mark in (b"\r", b"\n")]
+        if max(ends) >= 0:
+            end = min(place for place in ends if place >= 0)
+            return end + (2 if content[end : end + 2] == b"\r\n" else 1)
+    return len(content)
 
 
 def line_pieces(content: Content, size: int, start: int = 0) -> Iterator[tuple[int, int]]:
@@ -71,7 +76,8 @@ def line_number(content: Content, place: int) -> int:
 
 def spool(pieces: Iterable[bytes], request: Request) -> Content:
     """Join pieces under the limit: in memory while they are few, then in a nameless file."""
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=request.scratch) as file:
+    folder = str(request.scratch) if request.scratch else None
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=folder) as file:
         for piece in pieces:
             request.limits.check("decompressed_bytes", file.tell() + len(piece))
             file.write(piece)
@@ -93,8 +99,8 @@ def gunzip(content: Content, request: Request) -> Content:
 
 def as_utf8(content: Content, request: Request) -> Content:
     """Return text as UTF-8 with no byte-order mark."""
-    # Encodings differ only past ASCII, so the first lines that go past it are the ones to judge.
-    start = next((i * BLOCK for i, block in enumerate(blocks(content)) if not block.isascii()), -1)
+    # Encodings differ only past ASCII, so the first block that goes past it is the one to judge.
+    start = _first_block_past_ascii(content)
     encoding = request.options.encoding or ("utf-8" if start < 0 else _guess(content, start))
     try:
         io.TextIOWrapper(io.BytesIO(), encoding)  # Unlike `lookup`, it refuses zlib and the like.
@@ -105,6 +111,15 @@ def as_utf8(content: Content, request: Request) -> Content:
     if start < 0 and encoding == "utf-8":
         return content
     return spool(_recoded(content, encoding), request)
+
+
+def _first_block_past_ascii(content: Content) -> int:
+    data = np.frombuffer(content, np.uint8)
+    for start in range(0, len(data), BLOCK):
+        if data[start : start + BLOCK].max() > 127:
+            return start
+        release(content, start, start + BLOCK)
+    return -1
 
 
 def _guess(content: Content, start: int) -> str:

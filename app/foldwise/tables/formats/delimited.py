@@ -22,7 +22,7 @@ from foldwise.tables.words import GAP_WORDS
 # A file is cut in at least this many pieces, so that parsing overlaps typing and writing.
 _FEWEST_PIECES, _SMALLEST_PIECE, _LARGEST_PIECE = 8, 4 * 2**20, 64 * 2**20
 # Past this width, fewer visits to each column gain more than the overlap does.
-_WIDE = 1000
+_WIDE = 300
 # Arrow converts a block column by column, which is fastest while the block stays in cache.
 _ROWS_A_BLOCK = 1000
 _BOTTOM_BYTES = 2**16
@@ -72,8 +72,7 @@ class _File:
             if any(_has_line_break(cells) for cells in columns if cells.type == TEXT):
                 check_quotes(self._content, start, end, self._dialect)
         release(self._content, start, end)
-        if self._request.wanted is None:  # In a prediction, a row of gaps keeps its place.
-            columns = footer.without_blank_rows(columns)
+        columns = footer.without_blank_rows(columns, self._request)
         if end == self._end:
             columns = footer.without_totals(columns, start == self._start, self._request)
         return [columns[place] for place in self.chosen.values()]

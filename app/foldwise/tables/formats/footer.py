@@ -22,6 +22,7 @@ _SUMMARY = re.compile(
 _MOST_SUMMARIES = 3
 # Fewer numbers than this add up to the last one by chance.
 _FEWEST_ADDED = 4
+_ADDED_COLUMNS = 5
 
 
 def data_rows(rows: Sequence[Row], width: int, request: Request) -> int:
@@ -40,18 +41,17 @@ def data_rows(rows: Sequence[Row], width: int, request: Request) -> int:
     return end
 
 
-def without_blank_rows(columns: list[pa.Array]) -> list[pa.Array]:
-    if any(cells.type != TEXT and not cells.null_count for cells in columns[:100]):
+def without_blank_rows(columns: list[pa.Array], request: Request) -> list[pa.Array]:
+    """Among rows for a model, blank ones stay, so that answers line up with the file."""
+    if not len(rows := _blank_rows(columns)):
         return columns
-    rows = _maybe_blank(columns[0])
-    for cells in columns:
-        if not len(rows):
-            return columns
-        text = tidied(as_text(cells.take(rows))).fill_null("")
-        rows = rows[pc.equal(text, "").to_numpy(zero_copy_only=False)]
-    kept = np.ones(len(columns[0]), bool)
-    kept[rows] = False
-    return [cells.filter(kept) for cells in columns] if len(rows) else columns
+    if request.wanted is None:
+        kept = np.ones(len(columns[0]), bool)
+        kept[rows] = False
+        return [cells.filter(kept) for cells in columns]
+    if len(columns) > 1:
+        request.warn("blank_rows", "Rows with no cell filled were kept in place, as rows of gaps.")
+    return columns
 
 
 def without_totals(columns: list[pa.Array], whole: bool, request: Request) -> list[pa.Array]:
@@ -61,7 +61,7 @@ def without_totals(columns: list[pa.Array], whole: bool, request: Request) -> li
         above = [cells[: rows - 1] for cells in columns[:100]]
         last = [cells[rows - 1].as_py() for cells in columns[:100]]
         row = ["" if cell is None else tidy(spell(cell)) for cell in last]
-        if not _is_summary(row, above, whole):
+        if not _is_summary(row, above, whole, request):
             break
         request.warn("rows_set_aside", f"Set aside a row of totals: {shown(row)}.")
         rows -= 1
@@ -77,6 +77,18 @@ def _is_note(rows: Sequence[Row], place: int) -> bool:
     return (is_comment(row) and len(row) == 1) or (" " in row[0] and stands_apart)
 
 
+def _blank_rows(columns: list[pa.Array]) -> NDArray[np.intp]:
+    if any(cells.type != TEXT and not cells.null_count for cells in columns):
+        return np.zeros(0, np.intp)
+    rows = _maybe_blank(columns[0])
+    for cells in columns:
+        if not len(rows):
+            break
+        text = tidied(as_text(cells.take(rows))).fill_null("")
+        rows = rows[pc.equal(text, "").to_numpy(zero_copy_only=False)]
+    return rows
+
+
 def _maybe_blank(cells: pa.Array) -> NDArray[np.intp]:
     """Narrow the search cheaply, to the cells that are empty or start with a space."""
     maybe = cells.is_null().to_numpy(zero_copy_only=False)
@@ -88,18 +100,19 @@ def _maybe_blank(cells: pa.Array) -> NDArray[np.intp]:
     return np.flatnonzero(maybe)
 
 
-def _is_summary(row: Row, above: list[pa.Array], whole: bool) -> bool:
-    labels = [
-        j for j, cell in enumerate(row) if _SUMMARY.fullmatch(cell) and _is_new(cell, above[j])
-    ]
-    has_gap = any(not cell and _is_new("", above[j]) for j, cell in enumerate(row))
-    if labels and (has_gap or not whole or _is_value_column(above[labels[0]])):
-        return True
-    if not (labels or (has_gap and whole)):
-        return False
+def _is_summary(row: Row, above: list[pa.Array], whole: bool, request: Request) -> bool:
+    """A label such as "Total" may be a firm's name, so it needs a second sign."""
     numbers = [j for j, cell in enumerate(row) if looks_like_number(cell)]
-    adds_up = (_adds_up(row[j], above[j], bool(labels)) for j in numbers)
-    return any(adds_up) if labels else bool(numbers) and all(adds_up)
+    has_gap = any(not cell and _is_new("", above[j]) for j, cell in enumerate(row))
+    for j, cell in enumerate(row):
+        if _SUMMARY.fullmatch(cell) and _is_new(cell, above[j]):
+            sums = (_adds_up(row[k], above[k], whole, labelled=True) for k in numbers)
+            return has_gap or _is_value_column(above[j]) or any(sums)
+    if request.wanted is not None:  # Sums alone are too weak a reason to leave a row unanswered.
+        return False
+    if len(numbers) < (1 if has_gap else 2) or not (whole or has_gap) or len(numbers) == len(row):
+        return False
+    return all(_adds_up(row[j], above[j], whole, labelled=False) for j in numbers[:_ADDED_COLUMNS])
 
 
 def _is_new(cell: str, above: pa.Array) -> bool:
@@ -112,15 +125,17 @@ def _is_value_column(cells: pa.Array) -> bool:
     return all(is_value(tidy(spell(cell))) for cell in cells[:10].to_pylist() if cell is not None)
 
 
-def _adds_up(cell: str, above: pa.Array, labelled: bool) -> bool:
+def _adds_up(cell: str, above: pa.Array, whole: bool, labelled: bool) -> bool:
     total = parse_numbers(pa.array([cell], TEXT)).values[0]
     if above.type == DOUBLE:
         values = above.fill_null(0).to_numpy()
     else:
         values = parse_numbers(tidied(as_text(above)).fill_null("")).values
+    if not labelled and np.count_nonzero(values) < _FEWEST_ADDED:
+        return False
     with np.errstate(all="ignore"):
+        if not whole:  # The earlier batches are gone, but a total is no less than this one's.
+            return bool(0 < values.sum() <= total and np.abs(values).max() < total / 2)
         if labelled:  # Shown totals are rounded.
             return bool(np.isclose(total, [values.sum(), values.mean()], 0.005, 0).any())
-        return np.count_nonzero(values) >= _FEWEST_ADDED and bool(
-            np.isclose(total, values.sum(), atol=0)
-        )
+        return bool(np.isclose(total, values.sum(), atol=0))

@@ -1,6 +1,7 @@
 """Excel workbooks (xlsx)."""
 
 import re
+import string
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from foldwise.errors import InvalidInput, quoted
@@ -18,10 +20,12 @@ from foldwise.tables.formats.header import TOP_ROWS, Row, find_header
 from foldwise.tables.formats.raw import RawTable, Request, damaged, empty_table
 
 # A sheet is held whole, as a rectangle: 32 bytes a cell in calamine, and more as Python objects.
-_BYTES_A_CELL = 80
+_BYTES_A_CELL = 150
 # A rectangle this large, with under one cell in a hundred filled, comes from a stray cell.
 _LARGE_SHEET, _SPARSEST = 2**22, 100
-_FILLED_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{1,7})([0-9]{1,10})["'][^>/]*+>""")
+# Shared text up to this length, tags included, is covered by the allowance for a cell.
+_SHORT_TEXT = 100
+_FILLED_CELL = re.compile(rb"""r\s*+=\s*+["']([A-Za-z]{1,7}+[0-9]{1,10}+)["'][^>/]*+>""")
 _SHARED_TEXT = re.compile(rb"""=["']s["'][^>]*+>\s*+<(?:\w+:)?v>([0-9]{1,10})<""")
 _TEXT_END = re.compile(rb"</(?:\w+:)?si>")
 
@@ -48,8 +52,7 @@ def read_workbook(content: Content, request: Request) -> RawTable:
 
     def load() -> list[pa.Array]:
         columns = list(map(from_python, zip(*body, strict=True), header.names))
-        if request.wanted is None:
-            columns = footer.without_blank_rows(columns)
+        columns = footer.without_blank_rows(columns, request)
         columns = footer.without_totals(columns, True, request)
         return [columns[place] for place in chosen.values()]
 
@@ -102,6 +105,7 @@ def _check_size(content: Content, request: Request) -> None:
         request.limits.check("decompressed_bytes", size)
         shared = parts.pop("xl/sharedstrings.xml", None)
         lengths = _text_lengths(_xml_blocks(archive, shared)) if shared else []
+        lengths = lengths if max(lengths, default=0) > _SHORT_TEXT else []
         for part in parts.values():
             size += _sheet_size(_xml_blocks(archive, part), lengths)
             request.limits.check("decompressed_bytes", size)
@@ -133,9 +137,12 @@ def _sheet_size(blocks: Iterator[bytes], lengths: list[int]) -> int:
     cells = rows = columns = text = 0
     for block in blocks:
         if found := _FILLED_CELL.findall(block):
-            letters, digits = zip(*found, strict=True)
-            cells, rows = cells + len(found), max(rows, *map(int, set(digits)))
-            columns = max(columns, *map(_column_number, set(letters)))
+            places = pa.array(found, pa.string())
+            digits = pc.ascii_ltrim(places, string.ascii_letters).cast(pa.int64())
+            letters = pc.unique(pc.ascii_rtrim(places, string.digits)).to_pylist()
+            cells, rows = cells + len(found), max(rows, pc.max(digits).as_py())
+            columns = max(columns, *map(_column_number, letters))
+        if lengths:
             used = map(int, _SHARED_TEXT.findall(block))
             text += sum(lengths[place] for place in used if place < len(lengths))
     if rows * columns > max(_LARGE_SHEET, _SPARSEST * cells):
@@ -147,5 +154,5 @@ def _sheet_size(blocks: Iterator[bytes], lengths: list[int]) -> int:
     return _BYTES_A_CELL * rows * columns + text
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(letters.upper()[::-1]))
+def _column_number(letters: str) -> int:
+    return sum((ord(letter) - 64) * 26**place for place, letter in enumerate(letters.upper()[::-1]))
