@@ -40,7 +40,7 @@ _FINAL_TOLERANCE = 1e-15
 # What is left of a start that has seen the held-out rows flatters them, so less may be left.
 _GUIDED_TOLERANCE = 1e-12
 # From this many terms times rows, passes wait for memory, and single precision halves the wait.
-_LARGE = 500_000
+_LARGE = 100_000
 # Single precision cannot see a penalty this small beside the rows' weight, nor square such numbers.
 _WEAKEST_SINGLE, _WIDEST_SINGLE = 1e-11, 1e6
 # Below this many values in a pass, threads only take turns with the interpreter.
@@ -206,9 +206,8 @@ class LinearClassifierSweep(Sweep):
 
     def precision(self, tiling: Tiling, group: Sequence[Params]) -> DTypeLike:
         problem, layout = self.problem, tiling.layout
-        large = (
-            problem.design.size * tiling.dense.size >= _LARGE and layout.size < problem.design.size
-        )
+        rows = problem.design.size
+        large = rows * layout.size * problem.width >= _LARGE
         weakest = min(1 / c["C"] for c in group) / problem.weights.sum()
         if layout.scale == "none":
             summary = problem.summary(None)

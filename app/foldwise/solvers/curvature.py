@@ -14,10 +14,12 @@ from foldwise.solvers.losses import SOFTMAX, Loss, Penalty, Point
 
 # Past this many coefficients, the classes of a softmax get a Hessian each, and BFGS joins them.
 _MOST_COUPLED = 400
+# Such Hessians are worth taking again once this share of the rows' curvature has moved.
+_STALE = 0.4
 # Past this many terms, a Hessian costs more than a whole path without one: take its diagonal.
 MOST_TERMS = 4000
 # Steps that L-BFGS remembers. Older ones describe a curvature that the path has left behind.
-_MEMORY = 12
+_MEMORY = 16
 # A Hessian that overstates a term's curvature by more than this could hide an unfinished fit.
 _MOST_DRIFT = 4.0
 
@@ -28,9 +30,8 @@ class Model(ABC):
         # The rounding in a Hessian's entries, relative to its diagonal.
         self.rounding = 8 * float(np.finfo(loss.tiles.dense.dtype).eps)
         self.price = 1.0  # of the last refresh, in passes over the rows
+        self.whole = False  # whether that took all of the Hessian, or only blocks of it
         self._chosen = np.ones((loss.width, loss.tiles.size), bool)
-        self._diagonal = self._seen = np.ones(0)
-        self._mass = 1.0
 
     @abstractmethod
     def refresh(self, point: Point, penalty: Penalty) -> None:
@@ -44,19 +45,26 @@ class Model(ABC):
     def learn(self, step: Vector, change: Vector) -> None:
         """Take in how the loss's gradient changed over a step."""
 
+    def stale(self, point: Point) -> bool:
+        """Whether slow steps may be due to the Hessian's age, and not to what it leaves out."""
+        if self.whole:
+            return True
+        moved = abs(self._taken.curvature * self._shrinkage(point) - point.curvature).sum()
+        return bool(moved > _STALE * point.mass)
+
     def drifted(self, point: Point, penalty: Penalty) -> bool:
         """Whether some term has lost most of its curvature, as a rare level of one class does."""
         # It takes a pass to know, unless no row has lost much since the last look.
-        if not (self._seen > _MOST_DRIFT * point.curvature).any():
+        if not (self._seen.curvature > _MOST_DRIFT * point.curvature).any():
             return False
-        self._seen = point.curvature
-        now = self.loss.tiles.squares(point.curvature)[self._chosen] + penalty.ridge
+        self._seen = point
+        now = self.loss.diagonal(point.coefficients)[self._chosen] + penalty.ridge
         then = self._diagonal * self._shrinkage(point) + penalty.ridge
         return bool((then > _MOST_DRIFT * now).any())
 
     def _shrinkage(self, point: Point) -> float:
         """The rows' curvature now, relative to the last refresh."""
-        return point.mass / self._mass if point.mass > 0 and self._mass > 0 else 1.0
+        return point.mass / self._taken.mass if point.mass and self._taken.mass else 1.0
 
     def _blocks(self, point: Point) -> list[Matrix]:
         """Return the Hessian of the chosen coefficients, as the blocks on its diagonal."""
@@ -64,10 +72,11 @@ class Model(ABC):
         blocks = hessian(self.loss, point, self._chosen, coupled)
         self._note(point, np.concatenate([block.diagonal() for block in blocks]))
         self.price = _price(self.loss, [len(block) for block in blocks])
+        self.whole = len(blocks) == 1
         return blocks
 
     def _note(self, point: Point, diagonal: Vector) -> None:
-        self._diagonal, self._mass, self._seen = diagonal, point.mass, point.curvature
+        self._diagonal, self._taken, self._seen = diagonal, point, point
 
 
 def hessian(loss: Loss, point: Point, chosen: Mask, coupled: bool) -> list[Matrix]:
@@ -99,15 +108,19 @@ class SmoothModel(Model):
     def __init__(self, loss: Loss) -> None:
         super().__init__(loss)
         self._penalised = np.tile(np.arange(loss.tiles.size) > 0, loss.width).astype(float)
+        self._learned = 0
         self._steps, self._changes = np.empty((2, _MEMORY, len(self._penalised)))
 
     def refresh(self, point: Point, penalty: Penalty) -> None:
         if self.loss.tiles.size > MOST_TERMS:
-            self._note(point, self.loss.tiles.squares(point.curvature).ravel())
+            self._note(point, self.loss.diagonal(point.coefficients).ravel())
             self._hessian, self.price = self._diagonal.reshape(-1, 1, 1), 50.0
         else:
             self._hessian = np.array(self._blocks(point))
-        self._learned, self._ridge = 0, -1.0
+        self._ridge = -1.0
+        # Where the Hessian is only blocks, the steps are all that is known of the rest.
+        if self.whole:
+            self._learned = 0
 
     def step(self, point: Point, penalty: Penalty) -> Matrix:
         shrinkage = self._shrinkage(point)

@@ -42,11 +42,15 @@ def widest_margin(columns: Matrix, later: Mask) -> Vector | None:
 
 
 def _closest_pairs(ups: Vector, downs: Vector, most: int) -> tuple[Indices, Indices]:
-    """Pair the worst row of each class with the next worst of the other."""
-    up, down = np.argsort(ups)[:most], np.argsort(-downs)[:most]
-    return np.append(up, up[:1].repeat(len(down) - 1)), np.append(
-        down[:1].repeat(len(up)), down[1:]
-    )
+    """Pair the worst rows of one class with those of the other, rank by rank and shifted by one."""
+    up, down = _lowest(ups, most), _lowest(-downs, most)
+    ranks = np.arange(2 * max(len(up), len(down)))
+    return up[ranks // 2 % len(up)], down[(ranks + 1) // 2 % len(down)]
+
+
+def _lowest(values: Vector, most: int) -> Indices:
+    places = np.argpartition(values, min(most, len(values)) - 1)[:most]
+    return places[np.argsort(values[places])]
 
 
 def _shortest(gaps: Matrix) -> tuple[Vector | None, Matrix]:

@@ -68,22 +68,26 @@ class Loss:
 
     def at(self, coefficients: Matrix) -> Point:
         outputs, curvature = np.empty((2, self.width, self.tiles.padded))
-        losses, gradient = self._pass(coefficients, True, outputs, curvature)
+        losses, gradient = self._pass(coefficients, 1, outputs, curvature)
         return Point(coefficients, float(losses[0]), gradient, outputs, curvature, curvature.sum())
 
     def values(self, models: Tensor) -> Vector:
         """Return the loss of several models, shape (models, width, size), from one pass."""
-        return self._pass(models, False)[0]
+        return self._pass(models, 0)[0]
 
     def gradients(self, models: Tensor) -> tuple[Vector, Tensor]:
         """Return the loss and the gradient of several models, from one pass."""
-        losses, gradients = self._pass(models, True)
+        losses, gradients = self._pass(models, 1)
         return losses, gradients.reshape(models.shape)
+
+    def diagonal(self, coefficients: Matrix) -> Matrix:
+        """Return the second derivative by each coefficient."""
+        return self._pass(coefficients, 2)[1]
 
     def outputs(self, models: Tensor) -> Tensor:
         """Return shape (models, rows, width)."""
         outputs = np.empty((len(models) * self.width, self.tiles.padded))
-        self._pass(models, False, outputs)
+        self._pass(models, 0, outputs)
         return outputs.reshape(len(models), self.width, -1)[..., : self.tiles.rows].swapaxes(1, 2)
 
     def slopes(self, outputs: Matrix) -> Matrix:
@@ -106,12 +110,12 @@ class Loss:
         return coefficients
 
     def _pass(
-        self, models: Tensor, slopes: bool, outputs: Matrix = _NOTHING, curvature: Matrix = _NOTHING
+        self, models: Tensor, order: int, outputs: Matrix = _NOTHING, curvature: Matrix = _NOTHING
     ) -> tuple[Vector, Matrix]:
         tiles, by_term = self.tiles, self.tiles.by_term(models)
         dense = by_term[:, : tiles.dense.shape[1]].astype(tiles.dense.dtype, order="C")
         data = self.kind, self.width, self.cap, tiles.dense, tiles.levels, self.targets
-        arguments = *data, self.weights, dense, by_term, slopes, outputs, curvature
+        arguments = *data, self.weights, dense, by_term, order, outputs, curvature
         (losses, gradient), *others = tiles.each(lambda *share: _pass(*arguments, *share))
         for other_losses, other_gradient in others:
             losses, gradient = losses + other_losses, gradient + other_gradient
@@ -129,13 +133,16 @@ def _pass(
     weights: Vector,
     coefficients: Matrix,
     by_term: Matrix,
-    differentiate: bool,
+    order: int,
     outputs: Matrix,
     curvature: Matrix,
     first: int,
     last: int,
 ) -> tuple[Vector, Matrix]:
-    """Rows' outputs and curvature are kept only where there is room for them."""
+    """Return the losses and, unless `order` is 0, those derivatives by each coefficient.
+
+    The rows' outputs and curvature are kept only where there is room for them.
+    """
     shape = len(by_term), dense.shape[2]
     own, slopes, bends = np.empty(shape), np.empty(shape), np.empty(shape)
     losses, gradient = np.zeros(len(by_term) // width), np.zeros(by_term.shape)
@@ -148,11 +155,22 @@ def _pass(
             losses[model] += _row_losses(
                 kind, cap, own[at:end], rows, given, slopes[at:], bends[at:]
             )
-        if differentiate:
+        if order == 1:
             backward(dense[tile], levels[tile], slopes, gradient)
+        elif order == 2:
+            backward(_squared(dense[tile]), levels[tile], bends, gradient)
         _keep(own, outputs, start)
         _keep(bends, curvature, start)
     return losses, gradient
+
+
+@compiled
+def _squared(tile: Matrix) -> Matrix:
+    squares = np.empty(tile.shape, tile.dtype)
+    for term in range(len(tile)):
+        for row in range(tile.shape[1]):
+            squares[term, row] = tile[term, row] * tile[term, row]
+    return squares
 
 
 @compiled

@@ -34,6 +34,7 @@ class Newton:
     def __init__(self, loss: Loss, start: Matrix | None, tolerance: float) -> None:
         self.loss = loss
         self.point = loss.at(loss.intercept_only() if start is None else start)
+        self._earlier = self.point
         self._tolerance = tolerance
         self._model: Model | None = None
         self._age = 0  # steps since the Hessian was taken or checked
@@ -41,6 +42,10 @@ class Newton:
 
     def solve(self, penalty: Penalty) -> Solution:
         model, residual = self._model_for(penalty), math.inf
+        if not model.whole and self._earlier is not self.point:
+            # The path goes on much as it came, which blocks of a Hessian would not foresee.
+            _teach(model, self._earlier, self.point)
+        self._earlier = self.point
         for iteration in range(_MOST_ITERATIONS):
             point, step = self.point, model.step(self.point, penalty)
             line = _Line(point, step, penalty)
@@ -53,14 +58,16 @@ class Newton:
             if not moved and self._age == 0:
                 break
             self._debt += residual > _SLOW * earlier
-            if not moved or self._debt >= model.price:
+            if not moved or (self._debt >= model.price and model.stale(self.point)):
                 self._refresh(model, penalty)
         return Solution(self.point.coefficients, iteration, residual, False)
 
     def _model_for(self, penalty: Penalty) -> Model:
         kind = SparseModel if penalty.lasso else SmoothModel
         if not isinstance(self._model, kind):
-            self._model = kind(self.loss)
+            self._model = (
+                SparseModel(self.loss, self._tolerance) if penalty.lasso else SmoothModel(self.loss)
+            )
             self._refresh(self._model, penalty)
         return self._model
 
@@ -88,11 +95,16 @@ class Newton:
                 return False
             end = self.loss.at(start.coefficients + length * line.step)
             self._debt += 1
-        step, change = end.coefficients - start.coefficients, end.gradient - start.gradient
-        model.learn(step.ravel(), change.ravel())
+        _teach(model, start, end)
         self.point = end
         self._age += 1
         return True
+
+
+def _teach(model: Model, start: Point, end: Point) -> None:
+    model.learn(
+        (end.coefficients - start.coefficients).ravel(), (end.gradient - start.gradient).ravel()
+    )
 
 
 class _Line:

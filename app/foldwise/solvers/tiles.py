@@ -86,11 +86,6 @@ class Tiles:
         by_term[:, :-1] = coefficients.reshape(-1, self.size)
         return by_term
 
-    def squares(self, weights: Matrix) -> Matrix:
-        """Return the diagonal of X' diag(w) X for each row w of `weights`."""
-        data = self.dense, self.levels, weights, self.size
-        return np.asarray(sum(self.each(lambda *share: _squares(*data, *share))))[:, :-1]
-
     def gram(self, chosen: Mask, factors: Matrix) -> Matrix:
         """Return A A', where A has a row for each `chosen[i, j]`: term j times `factors[i]`."""
         places = np.full((len(chosen), self.size + 1), -1)
@@ -101,8 +96,9 @@ class Tiles:
 
     def columns(self) -> Matrix:
         """Return the whole matrix without the intercept, shape (size - 1, rows)."""
-        columns = np.zeros((self.size + 1, len(self.dense), self.length))
+        columns = np.empty((self.size + 1, len(self.dense), self.length))
         columns[: self.dense.shape[1]] = self.dense.transpose(1, 0, 2)
+        columns[self.dense.shape[1] :] = 0
         np.put_along_axis(columns, self.levels.transpose(1, 0, 2), 1.0, axis=0)
         return columns.reshape(self.size + 1, -1)[1:-1, : self.rows]
 
@@ -117,19 +113,18 @@ class Tiles:
 
     def _gram(self, places: Indices, factors: Matrix, first: int, last: int) -> Matrix:
         """BLAS multiplies the dense terms; a level costs only the rows that have it."""
-        groups, terms = np.nonzero(places[:, : self.dense.shape[1]] >= 0)
-        count = places.max() + 1
+        groups, terms = np.array(np.nonzero(places[:, : self.dense.shape[1]] >= 0))
+        count, start = places.max() + 1, first * self.length
         dense = np.zeros((len(terms), len(terms)))
         sparse = np.zeros((count if count > len(terms) else 0, len(terms) + count))
-        step = max(1, max(_BATCH_ROWS, 2 * len(terms)) // self.length)
-        for start in range(first, last, step):
-            span = slice(start, min(start + step, last))
-            own = factors[:, span.start * self.length : span.stop * self.length].copy()
-            batch = _weighted(self.dense[span], groups.copy(), terms.copy(), own)
+        rows = start + np.flatnonzero(factors[:, start : last * self.length].any(axis=0))
+        step = max(_BATCH_ROWS, 2 * len(terms))
+        for own in (rows[at : at + step] for at in range(0, len(rows), step)):
+            batch = _weighted(self.dense, own, groups, terms, factors)
             dense += batch @ batch.T
             if len(sparse):
                 by_row = np.ascontiguousarray(batch.T, np.float64)
-                _add_levels(self.levels[span], places, own, by_row, sparse)
+                _add_levels(self.levels, own, places, factors, by_row, sparse)
         if not len(sparse):
             return dense
         half, own_places = sparse[:, len(terms) :], places[groups, terms]
@@ -185,39 +180,27 @@ def _put(columns: Matrix, centre: Vector, codes: Indices, dense: Tensor, levels:
 
 
 @compiled
-def _squares(
-    dense: Tensor, levels: Indices, weights: Matrix, size: int, first: int, last: int
+def _weighted(
+    dense: Tensor, rows: Indices, groups: Indices, terms: Indices, factors: Matrix
 ) -> Matrix:
-    _, terms, length = dense.shape
-    total, own = np.zeros((len(weights), size + 1)), np.empty((len(weights), length))
-    squared = np.empty((terms, length), dense.dtype)
-    for tile in range(first, last):
-        for term in range(terms):
-            for row in range(length):
-                squared[term, row] = dense[tile, term, row] * dense[tile, term, row]
-        for output in range(len(weights)):
-            for row in range(length):
-                own[output, row] = weights[output, tile * length + row]
-        backward(squared, levels[tile], own, total)
-    return total
-
-
-@compiled
-def _weighted(dense: Tensor, groups: Indices, terms: Indices, factors: Matrix) -> Matrix:
-    length = dense.shape[2]
-    out = np.empty((len(terms), len(dense) * length), dense.dtype)
-    for tile in range(len(dense)):
-        for place in range(len(terms)):
-            own, factor = out[place, tile * length :], factors[groups[place], tile * length :]
-            values = dense[tile, terms[place]]
-            for row in range(length):
-                own[row] = values[row] * factor[row]
+    """Return these rows' terms times their groups' factors, shape (terms, rows)."""
+    _, width, length = dense.shape
+    cells, out = dense.reshape(-1), np.empty((len(terms), len(rows)), dense.dtype)
+    starts, own = np.empty(len(rows), np.uint64), np.empty((len(factors), len(rows)), dense.dtype)
+    for i in range(len(rows)):
+        starts[i] = rows[i] + rows[i] // length * (width - 1) * length
+        for group in range(len(factors)):
+            own[group, i] = factors[group, rows[i]]
+    for place in range(len(terms)):
+        values, factor = cells[terms[place] * length :], own[groups[place]]
+        for i in range(len(rows)):
+            out[place, i] = values[starts[i]] * factor[i]
     return out
 
 
 @compiled
 def _add_levels(
-    levels: Indices, places: Indices, factors: Matrix, dense: Matrix, sums: Matrix
+    levels: Indices, rows: Indices, places: Indices, factors: Matrix, dense: Matrix, sums: Matrix
 ) -> None:
     """Add to each level's sums its products with the dense terms, and half of those with levels."""
     _, categories, length = levels.shape
@@ -225,9 +208,9 @@ def _add_levels(
     columns = np.empty(len(places) * categories, np.uint64)
     values = np.empty(len(columns))
     for row in range(len(dense)):
-        count, tile, within = 0, row // length, row % length
+        count, tile, within = 0, rows[row] // length, rows[row] % length
         for group in range(len(places)):
-            factor = factors[group, row]
+            factor = factors[group, rows[row]]
             for category in range(categories if factor != 0 else 0):
                 place = places[group, levels[tile, category, within]]
                 if place < 0:
