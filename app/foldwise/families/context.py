@@ -7,8 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from foldwise.errors import TrainingFailed
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# So much time may have gone on compiling, and says nothing of a job's pace.
+_COMPILE_SECONDS = 30
+# Fits differ in how hard they are, so a job ends only when it is this many times over its limit.
+_PLAINLY_TOO_SLOW = 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,18 @@ class Context:
     @property
     def seconds_left(self) -> float:
         return self.timeout - (time.monotonic() - self._started)
+
+    def check_pace(self, since: float, share: float) -> None:
+        """Fail if work that began then, and of which this share is done, cannot end in time."""
+        spent = time.monotonic() - since - _COMPILE_SECONDS
+        needed = spent / share - spent
+        if needed > _PLAINLY_TOO_SLOW * max(self.seconds_left, 0):
+            raise TrainingFailed(
+                "too_slow",
+                f"At its pace so far the search would take another {needed:,.0f} seconds, far past "
+                f"timeout_seconds ({self.timeout:g}). Use fewer candidates, folds or rows, a lower "
+                "C, or a linear model; or raise timeout_seconds.",
+            )
 
     def expect(self, fits: int) -> None:
         with self._lock:

@@ -4,6 +4,7 @@ A piece is one fold at one value of a hyperparameter. It leaves plain results in
 memo; given them all, the job runs as usual and finds that work done.
 """
 
+import time
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -33,5 +34,7 @@ def compute_piece(prepared: Prepared, piece: Piece) -> dict[int, dict[Hashable, 
     """Return the memo, under the model's place in the spec."""
     search = Search(prepared.problem, prepared.spec.models[piece.model])
     axes = search.axes | {piece.axis: search.axes[piece.axis][piece.value : piece.value + 1]}
+    started = time.monotonic()
     search.sweep.scores(search.combinations(axes), [piece.fold])
+    prepared.problem.context.check_pace(started, 1 / len(list_pieces(prepared)))
     return {piece.model: search.sweep.problem.memo}

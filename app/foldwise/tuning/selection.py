@@ -68,9 +68,8 @@ def _explain_failure(candidates: Sequence[Candidate]) -> None:
             "one target value, or the predictions are not finite. Choose another metric or "
             "cv.method.",
         )
-    if len(candidates) == 1:
-        # The family may know the reason, such as classes that no margin separates.
-        first.search.sweep.refit(first.params)
+    # The family may know the reason, such as classes that no margin separates.
+    first.search.sweep.refit(first.params)
     raise TrainingFailed(
         "not_converged",
         "No candidate converged on every fold. Scale the features (preprocessing.scale "
