@@ -19,6 +19,8 @@ Precision: TypeAlias = type[np.floating[Any]]
 _ROUNDING = 0.01
 # Beyond this and its inverse, products of a kernel's values leave single precision's range.
 _LARGEST_SINGLE = 1e15
+# A kernel that varies by less than this share of its constant part would keep under three digits.
+_FLATTEST_SINGLE = 1e-4
 
 
 class KernelFold:
@@ -66,8 +68,10 @@ class KernelFold:
         """Choose single precision, which is twice as fast, wherever it is enough."""
         sizes = self.mean_norm(kernel.name), self.size(kernel)
         in_range = all(1 / _LARGEST_SINGLE < size < _LARGEST_SINGLE for size in sizes)
-        bound = cost * float(np.linalg.norm(self.weights))
-        return np.float32 if in_range and self.resolves(kernel, bound, np.float32) else np.float64
+        constant = 1.0 if kernel.name == "rbf" else kernel.coef0
+        varies = kernel.gamma * sizes[0] > _FLATTEST_SINGLE * constant
+        resolved = self.resolves(kernel, cost * float(np.linalg.norm(self.weights)), np.float32)
+        return np.float32 if in_range and varies and resolved else np.float64
 
     def size(self, kernel: Kernel) -> float:
         """Return the kernel's value for a point twice as far out as most, with itself."""

@@ -5,9 +5,10 @@ from typing import Any, Literal
 import numpy as np
 
 from foldwise.errors import TrainingFailed
+from foldwise.families.kernel_family import KernelFamily
 from foldwise.families.kernel_fold import KernelFold
 from foldwise.families.kernel_options import KernelOptions
-from foldwise.families.kernel_sweep import KernelFamily, KernelSweep, Line
+from foldwise.families.kernel_sweep import KernelSweep, Line
 from foldwise.families.options import Costs
 from foldwise.solvers.decomposition import NARROWEST_MARGIN, Means
 from foldwise.solvers.kernels import Points

@@ -6,9 +6,10 @@ The target is standardised on each fold's training rows, unless the features are
 
 from typing import Literal
 
+from foldwise.families.kernel_family import KernelFamily
 from foldwise.families.kernel_fold import KernelFold
 from foldwise.families.kernel_options import KernelOptions
-from foldwise.families.kernel_sweep import KernelFamily, KernelSweep, Line
+from foldwise.families.kernel_sweep import KernelSweep, Line
 from foldwise.families.options import NonNegatives, Positives
 from foldwise.solvers.decomposition import Means
 from foldwise.solvers.kernels import Points

@@ -22,24 +22,25 @@ _RIDGE = 100
 
 
 @compiled
-def newton(kernel: Matrix, dual: Dual, tolerance: float, limit: int) -> int:
-    """Optimise the dual, whose whole kernel this is; count the work as that of SMO's steps."""
+def newton(kernel: Matrix, unit: float, dual: Dual, tolerance: float, limit: int) -> int:
+    """Optimise the dual, given its whole kernel and a typical value of that.
+
+    The work is limited, and returned, as the number of SMO's steps that take as long.
+    """
     _, lower, upper, values, residual, _ = dual
     size, most = len(values), min(len(values), MOST_MEMBERS)
     factor, members = np.empty((most, most)), np.empty(most, np.int64)
-    gains, costs, sides = np.empty(size), np.empty(size), np.zeros(size)
-    count, work, unit = np.int64(0), 0, 0.0
+    gains, costs, sides = np.empty(size), np.empty(size), np.zeros(size)  # 0 for no member
+    count, work = np.int64(0), 0
     gain, cost = slopes(dual, gains, costs)
-    for i in range(size):
-        unit += kernel[i, i] / size
     for i in range(size):
         if values[i] != 0 and lower[i] < values[i] < upper[i] and count < most:
             _join(kernel, factor, members, count, i, unit)
-            sides[i], count = np.sign(values[i]), count + 1
+            sides[i], count = 1.0 if values[i] > 0 else -1.0, count + 1
     while work < limit and gain - cost >= tolerance:
-        moved, changes = members[:count].copy(), np.empty(count)
+        moved, changes = np.empty(count, np.int64), np.empty(count)
         for k in range(count):
-            changes[k] = -values[moved[k]]
+            moved[k], changes[k] = members[k], -values[members[k]]
         level, count = _settle(dual, factor, members, count, sides)
         for k in range(len(moved)):
             changes[k] += values[moved[k]]
@@ -54,7 +55,7 @@ def newton(kernel: Matrix, dual: Dual, tolerance: float, limit: int) -> int:
             if count == most:
                 break
             _join(kernel, factor, members, count, i, unit)
-            sides[i] = np.sign(values[i]) if values[i] != 0 else 1.0 if rises else -1.0
+            sides[i] = 1.0 if values[i] > 0 or (values[i] == 0 and rises) else -1.0
             count += 1
     return work
 
@@ -93,9 +94,9 @@ def _settle(
 def _direction(factor: Matrix, step: Vector) -> float:
     """Turn slopes into the Newton step that sums to 0, and return the slope that it leaves."""
     count, first = len(step), step[0]
-    ones = np.ones(count)
+    ones = np.empty(count)
     for k in range(count):
-        step[k] -= first
+        step[k], ones[k] = step[k] - first, 1.0
     _forward(factor, step)
     _forward(factor, ones)
     cross = square = total = 0.0
@@ -127,7 +128,7 @@ def _join(
     kernel: Matrix, factor: Matrix, members: Indices, count: int, row: int, unit: float
 ) -> None:
     column, left = np.empty(count), kernel[row, row] + unit
-    ridge = _RIDGE * np.finfo(kernel.dtype).eps * left + 1e-300
+    ridge = _RIDGE * np.finfo(kernel.dtype).eps * left
     for k in range(count):
         column[k] = kernel[row, members[k]] + unit
     _forward(factor, column)

@@ -19,10 +19,11 @@ from foldwise.solvers.team import Team
 
 # Up to this many rows the whole kernel is 4 MB, and SMO on it beats any choice of rows.
 _WHOLE = 1000
-# A round takes the free rows, at first so many and then more each time, up to what SMO can hold.
-_FIRST_FREE, _GROWTH, _MOST_FREE = 256, 1.3, 3000
+# A round takes the free rows, at first so many and then more each time, while their kernel
+# stays in the processor's cache.
+_FIRST_FREE, _GROWTH, _MOST_FREE = 256, 1.3, 1200
 # To them it adds, from each side, the rows that most want to move: this many, or this share.
-_FEWEST_NEW, _NEW_SHARE = 128, 0.15
+_FEWEST_NEW, _NEW_SHARE = 128, 0.3
 # The rows left out soon matter more, so a round ends at this share of the gap.
 _ROUND_GAP = 0.1
 # Against the longest point: double precision cannot resolve a hard margin much narrower.
@@ -82,8 +83,9 @@ class _Rounds:
         makes that distance fall geometrically where the hulls overlap.
         """
         target, lower, upper, coefficients, residual, _ = self._dual
-        lower[target < 0], upper[target > 0] = -np.inf, np.inf
-        narrowest = NARROWEST_MARGIN**2 * self._kernel.diagonal(self._points.norms).max()
+        narrowest = NARROWEST_MARGIN**2 * (self._kernel.diagonal(self._points.norms).max() or 1)
+        # Coefficients sum to 4 / margin², so these bounds only keep a hopeless search finite.
+        lower[target < 0], upper[target > 0] = -4 / narrowest, 4 / narrowest
         for _ in self._run(limit):
             total, square = coefficients @ target, coefficients @ (target - residual)
             if 4 * square <= narrowest * total**2:

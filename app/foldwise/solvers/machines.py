@@ -16,8 +16,8 @@ from foldwise.solvers.decomposition import Means, solve
 from foldwise.solvers.dual import Dual, Path
 from foldwise.solvers.kernels import Kernel, Points
 
-# Outputs come a block of rows at a time: enough for BLAS, but no more than 16 MB of values.
-_BLOCK_ROWS, _BLOCK_CELLS = 256, 2_000_000
+# Outputs come a block of rows at a time: enough for BLAS, but with duels that stay in cache.
+_BLOCK_ROWS, _BLOCK_CELLS, _BLOCK_DUELS = 256, 2_000_000, 250_000
 
 
 class Machines(NamedTuple):
@@ -111,8 +111,11 @@ def outputs(
         duels = sums[first, second - 1] + sums[second, first] + machines.intercepts.T[..., None]
         return settle(duels.reshape(len(first), -1), groups).reshape(-1, *sums.shape[2:])
 
-    most = np.clip(_BLOCK_CELLS // max(len(support), costs * groups**2), 1, _BLOCK_ROWS)
-    return np.concatenate(means.team.map(block, cut(len(points), most)), 2).transpose(1, 2, 0)
+    most = min(
+        _BLOCK_ROWS, _BLOCK_CELLS // (1 + len(support)), _BLOCK_DUELS // (costs * len(first))
+    )
+    spans = cut(len(points), max(most, 1))
+    return np.concatenate(means.team.map(block, spans), axis=2).transpose(1, 2, 0)
 
 
 def settle(duels: Matrix, groups: int) -> Matrix:

@@ -9,9 +9,10 @@ from foldwise.solvers.team import Team
 
 # The columns are cut into stripes, which threads share, and whose blocks stay in cache.
 _STRIPE = 2048
-# With fewer terms, computing a row again is cheaper than fresh memory to keep it in. It is then
-# kept only once it has been asked for so many times; most rows go straight to a bound and stay.
-_CHEAP_TERMS, _CHEAP_REQUESTS = 100, 3
+# With fewer terms, computing a value again is cheaper than fresh memory to keep it in.
+COSTLY_TERMS = 100
+# A cheap row is kept once it has been asked for so many times; most go to a bound and stay there.
+_CHEAP_REQUESTS = 4
 
 
 class RowCache:
@@ -26,7 +27,7 @@ class RowCache:
             for span in cut(size, _STRIPE)
         ]
         self._slots, self._next = np.full(size, -1), 0
-        cheap = points.terms.shape[1] < _CHEAP_TERMS
+        cheap = points.terms.shape[1] < COSTLY_TERMS
         self._requests_left = np.full(size, _CHEAP_REQUESTS if cheap else 1)
 
     def subtract(self, residual: Vector, rows: Indices, changes: Vector) -> None:

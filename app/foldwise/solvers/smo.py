@@ -21,9 +21,9 @@ from foldwise.solvers.dual import (
     subtract_rows,
 )
 
-# A row's number takes the place of a float32's last 12 bits, which turns an argmax into the
-# maximum of integers, and that vectorises. Choosing a pair needs no more than the 11 bits left.
-MOST_ROWS = 2**12
+# A row's number takes the place of a float32's last 11 bits, which turns an argmax into the
+# maximum of integers, and that vectorises. Choosing a pair needs no more than the 12 bits left.
+MOST_ROWS = 2**11
 _ROW_BITS = MOST_ROWS - 1
 # Two equal rows have no curvature between them: their step then runs to a bound.
 _FLATTEST = 1e-12
@@ -34,6 +34,8 @@ _BURST = 4
 # Newton's method costs about as much as this many steps, times the square of the free rows. It
 # starts once SMO has spent as much, so that the wrong choice at most doubles the work.
 _NEWTON_STEPS = 0.25
+# It reports back after this many times the work so far: a hard margin may have been ruled out.
+_NEWTON_RUN = 20
 
 
 @compiled
@@ -58,26 +60,39 @@ def improve(kernel: Matrix, dual: Dual, tolerance: float, spent: int, limit: int
     Steps keep a residual of their own, in the kernel's precision. The dual's is brought up to date
     afterwards, so that rounding does not pile up.
     """
-    rows, changes = np.empty(len(kernel), np.int64), dual.coefficients.copy()
-    steps = _descend(kernel, dual, tolerance, _BURST * len(kernel))
+    rows, changes = np.empty(len(kernel), np.int64), np.empty(len(kernel))
     for i in range(len(kernel)):
-        rows[i], changes[i] = i, dual.coefficients[i] - changes[i]
+        rows[i], changes[i] = i, -dual.coefficients[i]
+    unit = _typical(kernel)
+    steps = _descend(kernel, unit, dual, tolerance, _BURST * len(kernel))
+    for i in range(len(kernel)):
+        changes[i] += dual.coefficients[i]
     subtract_rows(dual.residual, kernel, rows, changes)
     free = count_free(dual)
     slow = steps == _BURST * len(kernel) and spent + steps > _NEWTON_STEPS * free**2
     if slow and free < MOST_MEMBERS:
-        steps += newton(kernel, dual, tolerance, limit - spent)
+        most = _NEWTON_RUN * (spent + steps)
+        steps += newton(kernel, unit, dual, tolerance, min(limit - spent, most))
     return max(steps, len(kernel))  # so that a limit on steps bounds the bursts too
 
 
 @compiled
-def _descend(kernel: Matrix, dual: Dual, tolerance: float, limit: int) -> int:
+def _typical(kernel: Matrix) -> float:
+    """Return a mean of the diagonal that neither an outlier nor a 0 sways."""
+    total = 0.0
+    for i in range(len(kernel)):
+        total += np.sqrt(np.sqrt(np.sqrt(kernel[i, i])))
+    return float((total / len(kernel)) ** 8) if total > 0 else 1.0
+
+
+@compiled
+def _descend(kernel: Matrix, unit: float, dual: Dual, tolerance: float, limit: int) -> int:
     work = np.empty((4, len(kernel)), kernel.dtype)
     residual, rise, fall, diagonal = work[0], work[1], work[2], work[3]
     _, lower, upper, values, exact, epsilon = dual
-    i, unit = np.int64(0), 1e-300
+    i = np.int64(0)
     for j in range(len(kernel)):
-        residual[j], diagonal[j], unit = exact[j], kernel[j, j], max(unit, kernel[j, j])
+        residual[j], diagonal[j] = exact[j], kernel[j, j]
         rise[j], fall[j] = offsets(values[j], lower[j], upper[j], epsilon)
         i = j if residual[j] + rise[j] > residual[i] + rise[i] else i
     for steps in range(limit):
