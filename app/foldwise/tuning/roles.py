@@ -33,12 +33,12 @@ def assign_roles(spec: JobSpec, table: pa.Table) -> Roles:
     text = [column.name for column in chosen if column.type == "text"]
     advice = "To train on one, upload with types=COLUMN:category or types=COLUMN:number."
     if not features:
-        why = f" {quoted(text)}: ids or free text. {advice}" if text else ""
+        why = f" {quoted(text)}: ids, free text or empty. {advice}" if text else ""
         raise InvalidInput(
             "no_features", f'No column is left to predict "{spec.target}" from.{why}'
         )
     _check_transforms(spec, features)
-    message = f"Left out as ids or free text: {quoted(text)}. {advice}"
+    message = f"Left out as ids, free text or empty: {quoted(text)}. {advice}"
     notices = [Notice(code="text_left_out", message=message)] if text else []
     weights = None if spec.weights is None else columns[spec.weights]
     return Roles(columns[spec.target], features, weights, notices)
