@@ -164,6 +164,15 @@ def test_rows_set_aside_are_named(server, prices):
     assert len(answer["warnings"]) == 1
 
 
+def test_an_empty_row_keeps_its_place_and_is_named(server, prices):
+    sheet = io.BytesIO()
+    ROWS.reindex([0, -1, 1]).to_excel(sheet, index=False)
+    answer = predict(server, prices, sheet.getvalue())
+    expected = predict(server, prices, records(ROWS[:2]))["predictions"]
+    assert answer["predictions"][::2] == pytest.approx(expected)
+    assert codes(answer)[0] == "empty_row"
+
+
 def test_a_large_file_is_streamed_whole_or_refused_whole(server, grades):
     lines = ROWS.to_csv(index=False).splitlines(keepends=True)
     large = lines[0] + "".join(lines[1:]) * 2500

@@ -13,6 +13,8 @@ from foldwise.jobs.bells import Bell, ring
 from foldwise.jobs.processes import repeat
 from foldwise.serving.cache import POLL_SECONDS
 
+_TELLING = ("/jobs", "/models", "/aliases")
+
 
 def follow_changes(service: Service) -> Bell:
     """Keep this process's cache fresh: by its bell on this machine, by polling across machines."""
@@ -53,4 +55,4 @@ class AnnounceChanges:
 
 
 def _may_tell(scope: Scope) -> bool:
-    return scope["method"] in ("PUT", "DELETE") or scope["path"].startswith("/jobs")
+    return bool(scope["path"].startswith(("/jobs",) if scope["method"] == "POST" else _TELLING))

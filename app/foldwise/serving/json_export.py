@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from foldwise.errors import InvalidInput
 from foldwise.families import FAMILIES
-from foldwise.families.kernel_sweep import KernelFamily
+from foldwise.families.kernel_family import KernelFamily
 from foldwise.families.linear_model import LinearFamily
 from foldwise.families.options import as_json
 from foldwise.families.problem import Label

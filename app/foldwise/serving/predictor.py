@@ -101,10 +101,7 @@ class Predictor:
         if isinstance(source, Block):
             surprises.look(source, 1)
             for span in spans(source.rows, self.model.encoder.layout.size):
-                yield (
-                    1 + span.start,
-                    _rows(source, span),
-                )
+                yield 1 + span.start, _rows(source, span)
             return
         first_row = 1
         for batch in _read(source, self.model.schema.columns, reading, surprises):
@@ -145,9 +142,7 @@ class Predictor:
         values, probabilities, distances = self.model.predict(block)
         outputs: Outputs = {"predictions": np.ascontiguousarray(values)}
         if interval is not None:
-            outputs["lower"], outputs["upper"] = self.model.interval(
-                outputs["predictions"], interval
-            )
+            outputs["lower"], outputs["upper"] = self.model.interval(np.asarray(values), interval)
         if probabilities is not None:
             outputs["probabilities"] = np.ascontiguousarray(probabilities, np.float64)
         if distances is not None:

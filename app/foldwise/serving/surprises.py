@@ -68,6 +68,7 @@ class Surprises:
                 if schema.numbers[j].transform is None:
                     self._number(j, block.numbers[j], unexpected[j], first_row)
         if cells is not None:
+            self._blank_rows(cells, first_row)
             for category, codes in zip(schema.categories, block.codes, strict=True):
                 if (rows := np.flatnonzero(codes == UNSEEN)).size:
                     self._levels(category, cells, rows, first_row)
@@ -79,8 +80,8 @@ class Surprises:
     def notices(self) -> list[Notice]:
         if not self._sightings:
             return self.set_aside
-        # The rows with no prediction come first, so that they are never among those left out.
-        ranked = sorted(self._sightings.items(), key=lambda item: item[0][0] != "no_prediction")
+        # Those on whole rows name no column. They come first, and so are never left out.
+        ranked = sorted(self._sightings.items(), key=lambda item: bool(item[0][1]))
         named, others = ranked[:_WARNINGS_NAMED], ranked[_WARNINGS_NAMED:]
         notices = [Notice(code=code, message=sighting.message()) for (code, _), sighting in named]
         if others:
@@ -88,6 +89,15 @@ class Surprises:
             message = f"There are {len(others):,} more such warnings, on {names}."
             notices.append(Notice(code="more_warnings", message=message))
         return self.set_aside + notices
+
+    def _blank_rows(self, cells: pa.Table, first_row: int) -> None:
+        """The reader keeps these, so that answers line up with a sheet's rows."""
+        columns = [cells.column(column.name) for column in self._expectations.schema.columns]
+        if len(columns) > 1 and all(column.null_count for column in columns):
+            blank = np.all([column.is_null().to_numpy() for column in columns], axis=0)
+            if (rows := np.flatnonzero(blank)).size:
+                remark = "Remove such rows, or ignore their predictions."
+                self._sight(("empty_row", ""), "Every feature is empty", remark, rows + first_row)
 
     def _number(self, j: int, values: Vector, unexpected: Mask, first_row: int) -> None:
         encoder, schema = self._expectations.encoder, self._expectations.schema
