@@ -26,7 +26,7 @@ SAME = {
     "spaces": CLEAN.replace(",", " , "),
     "spaces_before_quotes": '"' + CLEAN.rstrip().replace(",", '", "').replace("\n", '"\n"') + '"',
     "single_quotes": "'" + CLEAN.rstrip().replace(",", "','").replace("\n", "'\n'") + "'",
-    "blank_rows": "\n\n" + CLEAN.replace("Köln", "\n,,\n  \n , ,\nKöln") + ",,\n,,\n\n",
+    "blank_rows": "\n" * 200 + CLEAN.replace("Köln", "\n,,\n  \n , ,\nKöln") + ",,\n,,\n\n",
     "empty_columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "separator_after_data": HEADER + BODY.replace("\n", ",\n"),
     "separator_after_header": HEADER.replace("\n", ",\n") + BODY,
@@ -43,8 +43,6 @@ SET_ASIDE = {
     "groups": ",Measures,\n" + CLEAN,
     "units": HEADER + ",m²,EUR\n" + BODY,
     "totals": CLEAN + "Total,102,11.25\n",
-    "foreign_totals": CLEAN + "Итого,102,11.25\n",
-    "bare_totals": CLEAN + "\n,102,11.25\n",
     "footnote": CLEAN + ",,\nSource: land registry,,\n",
     "fence": "```csv\n" + CLEAN + "```\n",
 }
@@ -71,6 +69,13 @@ def test_what_is_not_data_is_set_aside_with_a_warning(name):
 def test_a_sheet_is_tidied_as_a_csv_file_is(name):
     table = stored(as_sheet(SET_ASIDE[name]))
     assert (table.cells, list(table.warnings)) == (CELLS, ["rows_set_aside"])
+
+
+@pytest.mark.parametrize("label", ["", "Итого"])
+def test_sums_with_no_known_label_are_not_trained_on_but_are_answered(label):
+    table = stored(text := f"{CLEAN}\n{label},102,11.25\n")
+    assert (table.cells, list(table.warnings)) == (CELLS, ["rows_set_aside"])
+    assert table.read_again(text)["area"] == [*CELLS["area"], 102]
 
 
 @pytest.mark.parametrize("start", [",", "Unnamed: 0,"])
@@ -104,6 +109,8 @@ def test_an_unnamed_column_of_data_is_kept():
         ('size,y\n"say \\"hi\\", ok",1\nb,2\n', ['say "hi", ok', "b"]),
         ("tags,y\na;b,1\nc;d,2\n", ["a;b", "c;d"]),
         ("country,2020,2021\nChad,5,3\nPeru,7,2\n", ["Chad", "Peru"]),
+        ("x,2020-01,2020-02\nA,1,5\nB,2,6\n", ["A", "B"]),
+        ("# x y\n1.5 2\n3 4\n", [1.5, 3]),
         ("0,1,2\n0.5,1.5,2\n", [0.5]),
     ],
 )

@@ -51,6 +51,12 @@ def test_a_row_of_gaps_keeps_its_place():
     assert table.read_again("x,y\n1,2\n,\n,\n,\n")["x"] == [1]
 
 
+def test_a_single_column_may_hold_separators():
+    assert one_column("a").read_again("x\nSmith, Ann\nLee, Bo\n") == {
+        "x": ["Smith, Ann", "Lee, Bo"]
+    }
+
+
 def test_dates_keep_the_training_order():
     table = one_column("13/04/2024")
     assert table.read_again("x\n03/04/2024\n2024-04-03") == {

@@ -95,7 +95,9 @@ def test_a_real_mixture_is_a_category_with_a_warning():
 def test_units_are_pointed_out():
     assert "12 kg" in one_column("12 kg", "3.5 kg", "7 kg").warnings["units_in_cells"]
     assert "€7" in one_column("$5", "€7").warnings["mixed_units"]
-    assert not one_column("$5", "$7", "0").warnings
+    assert "0.5" in one_column("12%", "0.5").warnings["mixed_units"]
+    assert not one_column("$5", "7").warnings
+    assert not one_column("5%", "0").warnings
 
 
 def test_codes_keep_their_zeros_and_their_digits():
@@ -157,6 +159,11 @@ def test_dates_that_fit_both_orders_are_refused():
     assert stored(text, day_first=False).cells["when"][0].month == 3
     assert refusal("when\n13/04/2024\n04/13/2024\n").code == "mixed_dates"
     assert "30/02/2024" in refusal("when\n13/04/2024\n14/04/2024\n30/02/2024\n").detail
+
+
+def test_a_year_of_two_digits_that_could_come_first_is_pointed_out():
+    assert "24-01-15" in one_column("24-01-15").warnings["short_years"]
+    assert not one_column("1/15/24").warnings
 
 
 def test_dates_saved_as_numbers_are_pointed_out():

@@ -33,6 +33,10 @@ class Seen(NamedTuple):
     row: int = 0
     text: str = ""
 
+    @property
+    def shown(self) -> str:
+        return f"row {self.row} ({quoted([self.text])})"
+
 
 Census = dict[Kind, Seen]
 
@@ -133,7 +137,7 @@ class Spelled:
 
     @property
     def units(self) -> dict[str, str]:
-        """Map each currency or percent sign among the numbers to a cell that has it."""
+        """Map each currency or percent sign among the numbers, or none, to a cell that has it."""
         return self._parsed["number"].units if "number" in self._parsed else {}
 
     def respelled(self, usual: dict[str, str]) -> pa.Array:

@@ -8,7 +8,8 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from contextlib import closing, suppress
+from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -26,9 +27,9 @@ from foldwise.tables.summary import Summary
 from foldwise.tables.tally import Tally
 
 T = TypeVar("T")
-Examined = list[tuple[Typed | Spelled, Census]]
+Plan = list[Settled]
 # Opens the destination afresh, as a writer of record batches.
-Opener = Callable[[pa.Schema], AbstractContextManager[Any]]
+Opener = Callable[[pa.Schema], Any]
 
 # Each thread holds a part in memory, and beyond this many the one writer cannot keep up.
 _THREADS = min(os.cpu_count() or 1, 4)
@@ -43,13 +44,13 @@ def convert(raw: RawTable, request: Request, open_writer: Opener) -> Description
         or may_be_id(name)
         or (place == 0 and name in request.unnamed)
     }
-    done = _Pass(raw, request, open_writer, labels, None).run()
-    while not done.is_final():
-        labels |= {place for place, own in enumerate(done.plan) if own.column.holds_labels}
-        done = _Pass(raw, request, open_writer, labels, done.plan).run()
-    if done.misfit:
-        raise done.misfit
-    return done.description()
+    plan: Plan | None = None
+    while True:
+        with closing(_Output(open_writer)) as output:
+            tallies, plan = _read_through(raw, request, labels, plan, output)
+        if output.follows(plan) and not _lack_levels(plan, tallies):
+            return output.description(plan, request)
+        labels |= {place for place, own in enumerate(plan) if own.column.holds_labels}
 
 
 def in_order(work: Callable[[Part], T], parts: Iterable[Part]) -> Generator[T, None, None]:
@@ -68,87 +69,85 @@ def in_order(work: Callable[[Part], T], parts: Iterable[Part]) -> Generator[T, N
             yield ahead.popleft().result()
 
 
-class _Pass:
-    """One reading of the table, in which the `labels` columns have their levels counted."""
+def _read_through(
+    raw: RawTable, request: Request, labels: set[int], plan: Plan | None, output: "_Output"
+) -> tuple[list[Tally], Plan]:
+    """Write by the plan, or else by the first batch's. Return the plan that all rows call for."""
+    tallies, rows, first_plan = [Tally() for _ in raw.names], 0, None
+    with closing(in_order(partial(_examine, labels), raw.parts(labels))) as batches:
+        for batch in filter(None, batches):
+            for place, (cells, census) in enumerate(batch):
+                tallies[place].add(cells, census, rows + 1, place in labels)
+            first_plan = None
+            if not rows and plan is None:
+                with suppress(InvalidInput):  # Later rows may settle what these leave open.
+                    plan = first_plan = settle(raw, tallies, request)
+            if plan is not None:
+                output.write([cells for cells, _ in batch], plan)
+            rows += len(batch[0][0].raw)
+    if not rows:
+        raise empty_table()
+    return tallies, first_plan or settle(raw, tallies, request)
 
-    def __init__(
-        self,
-        raw: RawTable,
-        request: Request,
-        open_writer: Opener,
-        labels: set[int],
-        plan: list[Settled] | None,
-    ) -> None:
-        self._raw, self._request, self._open_writer = raw, request, open_writer
-        self._labels, self._followed = labels, plan
-        self._tallies = [Tally() for _ in raw.names]
-        self._summaries = [Summary() for _ in raw.names]
-        self._rows = self._batches = 0
+
+def _examine(labels: set[int], part: Part) -> list[tuple[Typed | Spelled, Census]]:
+    raws = enumerate(filter(len, part()))
+    columns = (Spelled(raw) if place in labels else examine(raw) for place, raw in raws)
+    return [(cells, cells.census()) for cells in columns]
+
+
+def _lack_levels(plan: Plan, tallies: list[Tally]) -> bool:
+    pairs = zip(plan, tallies, strict=True)
+    return any(tally.uncounted and own.column.holds_labels for own, tally in pairs)
+
+
+class _Output:
+    """Batches written by one plan. A cell that does not fit is an error only if the plan stands."""
+
+    def __init__(self, open_writer: Opener) -> None:
+        self._open_writer = open_writer
         self._writer: Any = None
-        self.misfit: InvalidInput | None = None
-        self.plan: list[Settled] = []
+        self._plan: Plan = []
+        self._rows = 0
+        self._misfit: InvalidInput | None = None
 
-    def run(self) -> "_Pass":
-        fresh = self._followed is None
-        with ExitStack() as stack:
-            batches = in_order(self._examine, self._raw.parts(self._labels))
-            for batch in stack.enter_context(closing(batches)):
-                if batch and (rows := len(batch[0][0].raw)):
-                    self._add(batch, stack)
-                    self._rows, self._batches = self._rows + rows, self._batches + 1
-        if not self._rows:
-            raise empty_table()
-        if fresh and self._batches == 1 and self._followed:
-            self.plan = self._followed
-        else:
-            self.plan = settle(self._raw, self._tallies, self._request)
-        return self
-
-    def is_final(self) -> bool:
-        if self._followed is None:
-            return False
-        return all(
-            (own.column, own.respelled, own.kept) == (old.column, old.respelled, old.kept)
-            and not (tally.uncounted and own.column.holds_labels)
-            for own, old, tally in zip(self.plan, self._followed, self._tallies, strict=True)
-        )
-
-    def description(self) -> Description:
-        pairs = zip(self._summaries, self.plan, strict=True)
-        columns = [summary.describe(own) for summary, own in pairs if own.kept]
-        return Description(
-            rows=self._rows,
-            columns=columns,
-            warnings=self._request.notices + warnings_about(self.plan, columns),
-            read_as=self._request.form,
-        )
-
-    def _examine(self, part: Part) -> Examined:
-        columns = (
-            Spelled(raw) if j in self._labels else examine(raw) for j, raw in enumerate(part())
-        )
-        return [(cells, cells.census()) for cells in columns]
-
-    def _add(self, batch: Examined, stack: ExitStack) -> None:
-        for tally, (cells, census) in zip(self._tallies, batch, strict=True):
-            tally.add(census, cells if isinstance(cells, Spelled) else None, self._rows + 1)
-        if not self._batches and self._followed is None:
-            with suppress(InvalidInput):  # Later rows may settle what these leave open.
-                self._followed = settle(self._raw, self._tallies, self._request)
-        if self._followed is None or self.misfit:
-            return
+    def write(self, batch: list[Typed | Spelled], plan: Plan) -> None:
         if self._writer is None:
-            self._schema = pa.schema([own.column.field() for own in self._followed if own.kept])
-            self._writer = stack.enter_context(self._open_writer(self._schema))
+            self._plan, self._summaries = plan, [Summary() for _ in plan]
+            self._schema = pa.schema([own.column.field() for own in plan if own.kept])
+            self._writer = self._open_writer(self._schema)
+        if self._misfit:
+            return
         try:
-            columns = list(self._values(batch, self._followed))
+            columns = list(self._values(batch))
         except InvalidInput as error:
-            self.misfit = error
+            self._misfit = error
         else:
             self._writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=self._schema))
+            self._rows += len(batch[0].raw)
 
-    def _values(self, batch: Examined, plan: list[Settled]) -> Iterator[pa.Array]:
-        for (cells, _), own, summary in zip(batch, plan, self._summaries, strict=True):
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+
+    def follows(self, plan: Plan) -> bool:
+        return bool(self._plan) and all(
+            (own.column, own.respelled, own.kept) == (used.column, used.respelled, used.kept)
+            for own, used in zip(plan, self._plan, strict=True)
+        )
+
+    def description(self, plan: Plan, request: Request) -> Description:
+        if self._misfit:
+            raise self._misfit
+        pairs = zip(self._summaries, plan, strict=True)
+        columns = [summary.describe(own) for summary, own in pairs if own.kept]
+        warnings = request.notices + warnings_about(plan, columns)
+        return Description(
+            rows=self._rows, columns=columns, warnings=warnings, read_as=request.form
+        )
+
+    def _values(self, batch: list[Typed | Spelled]) -> Iterator[pa.Array]:
+        for cells, own, summary in zip(batch, self._plan, self._summaries, strict=True):
             if not own.kept:
                 continue
             if own.respelled and isinstance(cells, Spelled):

@@ -30,6 +30,8 @@ _MESSAGES = {
     "numbers, move the unit to the column's name.",
     "dates_as_numbers": "Read as plain numbers, though they look like dates: {}. To train on "
     "month and weekday too, save them as 2024-12-31.",
+    "short_years": "Read as day, month and year: {}. If the year comes first, write it with four "
+    "digits.",
     "mixed_units": "Numbers in different units were read without converting them: {}. Convert "
     "them to one unit.",
 }

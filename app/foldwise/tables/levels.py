@@ -30,6 +30,9 @@ class Settled(NamedTuple):
     respelled: dict[str, str] | None = None  # from a rarer spelling of a level to the commonest
     kept: bool = True
 
+    def noting(self, code: str, detail: str = "") -> "Settled":
+        return self._replace(findings=(*self.findings, Finding(code, detail)))
+
 
 def may_be_id(name: str) -> bool:
     return len(name) < 100 and bool(_ID_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name))
@@ -56,7 +59,7 @@ def settle_labels(name: str, tally: Tally, asked: ColumnType | None) -> Settled:
     distinct = tally.overflowed or (filled >= FEWEST_IDS and len(levels) > _NEARLY_ALL * filled)
     if asked == "text" or (distinct and not asked):
         return Settled(Column(name, "text"), () if asked else (Finding("text_column"),))
-    by_value = _stay_apart(levels, Column(name, "category", by_value=True))
+    by_value = not tally.overflowed and _stay_apart(levels, Column(name, "category", by_value=True))
     column = Column(name, "category", folded=not asked, by_value=by_value)
     if asked:
         return Settled(column, levels=None if tally.overflowed else levels)

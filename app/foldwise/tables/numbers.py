@@ -53,8 +53,9 @@ def parse_numbers(cells: pa.Array) -> Parsed:
         affixes = group.match["before"] + group.match["after"]
         if sign := _SIGNS.get("".join(char for char in affixes if char in "-+−–()")):
             _parse_group(group, sign, parsed)
-            if unit := re.search(_UNIT, affixes):
-                parsed.units.setdefault(unit[0], group.chars[0].tobytes().decode())
+            if (place := parsed.values[group.rows].nonzero()[0]).size:  # 0 is 0 in any unit.
+                unit = "".join(re.findall(_UNIT, affixes))
+                parsed.units.setdefault(unit, group.chars[place[0]].tobytes().decode())
     parsed.kinds[np.isinf(parsed.values)] = Kind.INFINITE
     return parsed
 

@@ -4,11 +4,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from foldwise.tables.cells import Census, Seen, Spelled
+from foldwise.tables.cells import Census, Seen, Spelled, Typed
 from foldwise.tables.kinds import Kind
 
 # A column with more distinct values than this, or more text in them, is not counted further.
-MOST_LEVELS, _MOST_LEVEL_BYTES = 100_000, 32 * 2**20
+_MOST_LEVELS, _MOST_LEVEL_BYTES = 100_000, 32 * 2**20
+_LABEL_KINDS = Kind.WORD, Kind.CODE
 
 
 class Tally:
@@ -22,18 +23,21 @@ class Tally:
         self._spellings: list[pa.Array] = []
         self._counts: list[NDArray[np.int64]] = []
 
-    def add(self, census: Census, spelled: Spelled | None, first_row: int) -> None:
+    def add(self, cells: Typed | Spelled, census: Census, first_row: int, labels: bool) -> None:
+        """Spellings of numbers and dates are many, and are counted only if they are `labels`."""
         for kind, seen in census.items():
             first = self.census.get(kind) or Seen(0, seen.row + first_row, seen.text)
             self.census[kind] = Seen(first.cells + seen.cells, first.row, first.text)
-        if spelled is None:
+        if isinstance(cells, Typed):
             self.uncounted |= bool(census)
             return
-        self.units = spelled.units | self.units
-        if not self.overflowed:
-            self._spellings.append(spelled.spellings)
-            self._counts.append(spelled.counts)
-            if len(self._spellings) > 1 or len(spelled.spellings) > MOST_LEVELS:
+        self.units = cells.units | self.units
+        if not (labels or census.keys() & _LABEL_KINDS or census.keys() <= {Kind.GAP_WORD}):
+            self.uncounted = True
+        elif not self.overflowed:
+            self._spellings.append(cells.spellings)
+            self._counts.append(cells.counts)
+            if len(self._spellings) > 1 or len(cells.spellings) > _MOST_LEVELS:
                 self._merge()
 
     def count(self, kinds: frozenset[Kind]) -> int:
@@ -52,5 +56,5 @@ class Tally:
         encoded = pa.concat_arrays(self._spellings).dictionary_encode()
         counts = np.bincount(encoded.indices.to_numpy(), np.concatenate(self._counts))
         self._spellings, self._counts = [encoded.dictionary], [counts.astype(np.int64)]
-        if len(counts) > MOST_LEVELS or encoded.dictionary.nbytes > _MOST_LEVEL_BYTES:
+        if len(counts) > _MOST_LEVELS or encoded.dictionary.nbytes > _MOST_LEVEL_BYTES:
             self.overflowed, self._spellings, self._counts = True, [], []

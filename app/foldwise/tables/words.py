@@ -31,4 +31,4 @@ def word_kinds(cells: pa.Array) -> NDArray[np.int8]:
     if len(cells) < _MANY_CELLS:
         return np.array([word_kind(cell) for cell in cells.to_pylist()], np.int8)
     places = pc.index_in(pc.ascii_lower(cells), pa.array(list(_KINDS))).fill_null(-1)
-    return np.array([*_KINDS.values(), Kind.WORD], np.int8)[np.asarray(places)]
+    return np.asarray(np.take([*_KINDS.values(), Kind.WORD], places.to_numpy()), np.int8)

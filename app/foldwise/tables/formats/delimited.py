@@ -163,6 +163,8 @@ class _File:
 def _names(header: Header, body: list[Row], first_line: bytes) -> list[str]:
     """Fit the header to the rows, where they differ only by a habit of the writing program."""
     names, width = header.names, header.width
+    if names[0] == "#" and len(names) == width + 1:  # numpy's "# x y"
+        return names[1:]
     if not body or not any(any(row[min(width, len(names)) :]) for row in [names, *body]):
         return (names + [""] * width)[:width] if body else names
     row_names = len(names) == width - 1 and first_line.startswith(b'"')  # R's write.table

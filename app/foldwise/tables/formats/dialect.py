@@ -12,11 +12,16 @@ from foldwise.tables.formats.content import BLOCK, Content, line_end, line_piece
 from foldwise.tables.formats.header import TOP_ROWS, Row, is_comment, is_value
 from foldwise.tables.formats.raw import Request
 
+Edit = tuple[bytes, bytes]  # a pattern and its replacement
+
 # On a tie the rarer mark wins: "1,5;2,5" has two cells.
 _SEPARATORS = "\t;|,"
+# For a single column, a mark that no text holds.
+_NO_SEPARATOR = "\x1f"
 _TOP_BYTES, _FEWEST_LINES = 2**18, 5
 _LONGEST_TOP = 2**25
 _SEP_LINE = re.compile(rb'"?sep=([\t -!#-~])"?[,;]*(?:\r\n?|\n)', re.IGNORECASE)
+_BLANK_LINES = re.compile(rb"[\r\n]++")
 _LEADING_COMMENTS = re.compile(rb"(?:(?:#[^\r\n]*+)?(?:\r\n?+|\n)(?=#))++")
 _QUOTED = rb'"[^"\r\n]*+"'
 
@@ -35,8 +40,9 @@ class Dialect(NamedTuple):
 
 
 def table_start(content: Content, request: Request) -> int:
-    """Skip a `sep=` line, and comment lines so many that they would crowd out the header."""
+    """Skip a `sep=` line, blank lines, and comments so many that they would hide the header."""
     start = declared.end() if (declared := _SEP_LINE.match(content)) else 0
+    start = blank.end() if (blank := _BLANK_LINES.match(content, start)) else start
     comments = _LEADING_COMMENTS.match(content, start)
     if comments and len(comments[0].splitlines()) > TOP_ROWS // 2:
         request.warn("rows_set_aside", "Set aside the comment lines above the table.")
@@ -59,30 +65,43 @@ def settle_dialect(content: Content, start: int, request: Request) -> tuple[Cont
     lines = top_lines(content, start)
     top = b"".join(lines)
     request.limits.check("columns", _plainly_wider(lines))
-    declared = _SEP_LINE.match(content)
-    separator = declared[1].decode() if declared else _separator(lines, top)
-    request.form["separator"] = separator or ","
-    edits = []
-    if separator == " ":
-        edits = [(rb"(?m)^[ \t]++|(?<![ \t])[ \t]++(?=\r|$)", b"")]
-        edits += [(b"(" + _QUOTED + rb")|(?<=[ \t])[ \t]++", rb"\1"), (rb"\t", b" ")]
-    # With one column, any mark that the text lacks will do.
-    separator = separator or "\x1f"
+    if declared := _SEP_LINE.match(content):
+        separator = declared[1].decode()
+    elif _names_the_only_column(lines, request):
+        separator = _NO_SEPARATOR
+    else:
+        separator = _separator(lines, top)
+    if separator != _NO_SEPARATOR:
+        request.form["separator"] = separator
     mark = re.escape(separator.encode())
-    if separator != " " and re.search(mark + rb' +"', re.sub(_closed(mark), b"", top)):
-        edits += [(b"(" + _closed(mark) + b")|(?<=" + mark + rb') +(?=")', rb"\1")]
-    if re.search(rb'\\"[^"\r\n' + mark + b"]", top):
-        edits += [(rb'(\\\\)|\\(")', rb"\1\2\2")]
+    if edits := _edits(top, separator):
+        content = spool(_edited(content, start, edits), request)
     single = re.match(rb"'[^'\r\n]+'" + mark + b"'", top) and not re.search(mark + b'"', top)
-    dialect = Dialect(separator, "'" if single else '"')
-    return (spool(_edited(content, start, edits), request) if edits else content), dialect
+    return content, Dialect(separator, "'" if single else '"')
+
+
+def _names_the_only_column(lines: Sequence[bytes], request: Request) -> bool:
+    wanted = [column.name.encode() for column in request.wanted or ()]
+    return wanted == [line.strip() for line in lines[:1]]
+
+
+def _edits(top: bytes, separator: str) -> list[Edit]:
+    edits, mark = [], re.escape(separator.encode())
+    if separator == " ":  # Columns aligned with runs of blanks
+        edits.append((rb"(?m)^[ \t]++|(?<![ \t])[ \t]++(?=\r|$)", b""))
+        edits += [(b"(" + _QUOTED + rb")|(?<=[ \t])[ \t]++", rb"\1"), (rb"\t", b" ")]
+    elif re.search(mark + rb' +"', re.sub(_closed(mark), b"", top)):  # 1, "a"
+        edits.append((b"(" + _closed(mark) + b")|(?<=" + mark + rb') +(?=")', rb"\1"))
+    if re.search(rb'\\"[^"\r\n' + mark + b"]", top):  # \" for a quote within a cell
+        edits.append((rb'(\\\\)|\\(")', rb"\1\2\2"))
+    return edits
 
 
 def _closed(mark: bytes) -> bytes:
     return rb"(?<![^\r\n" + mark + rb'])"(?:[^"]++|"")*+"'
 
 
-def _edited(content: Content, start: int, edits: list[tuple[bytes, bytes]]) -> Iterator[bytes]:
+def _edited(content: Content, start: int, edits: list[Edit]) -> Iterator[bytes]:
     yield content[:start]
     for span in line_pieces(content, BLOCK, start):
         piece = window(content, *span)
@@ -92,14 +111,14 @@ def _edited(content: Content, start: int, edits: list[tuple[bytes, bytes]]) -> I
 
 
 def _plainly_wider(lines: Sequence[bytes]) -> int:
-    """Count the first line's cells without parsing it, so that a huge one is refused at once."""
+    """Bound the first line's cells without parsing it, if up to half the marks are quoted."""
     if not lines or len(lines[0]) < _TOP_BYTES:
         return 0
     return 1 + max(lines[0].count(mark.encode()) for mark in _SEPARATORS) // 2
 
 
-def _separator(lines: Sequence[bytes], top: bytes) -> str | None:
-    """Choose the mark that cuts most rows into the same number of cells; None for one column."""
+def _separator(lines: Sequence[bytes], top: bytes) -> str:
+    """Choose the mark that cuts most rows into the same number of cells."""
     shares = {}
     for mark in _SEPARATORS:
         if mark.encode() in top and (share := _regularity(_plain_rows(lines, mark), mark)):
@@ -110,7 +129,7 @@ def _separator(lines: Sequence[bytes], top: bytes) -> str | None:
     rows = _plain_rows(squeezed, " ")
     if _regularity(rows, " ") > max(shares.values(), default=0) and _spaced_values(rows):
         return " "
-    return max(shares, key=shares.__getitem__, default=None)
+    return max(shares, key=shares.__getitem__, default=_NO_SEPARATOR)
 
 
 def _plain_rows(lines: Sequence[bytes], mark: str) -> list[Row]:

@@ -22,7 +22,8 @@ _SUMMARY = re.compile(
 _MOST_SUMMARIES = 3
 # Fewer numbers than this add up to the last one by chance.
 _FEWEST_ADDED = 4
-_ADDED_COLUMNS = 5
+# Enough columns to recognise a row of totals, however wide the table.
+_JUDGED_COLUMNS, _ADDED_COLUMNS = 100, 5
 
 
 def data_rows(rows: Sequence[Row], width: int, request: Request) -> int:
@@ -58,11 +59,15 @@ def without_totals(columns: list[pa.Array], whole: bool, request: Request) -> li
     """Cut summary rows off the last batch; `whole` says that it is also the first."""
     rows = size = len(columns[0])
     while size - rows < _MOST_SUMMARIES and (rows > 2 or (rows and not whole)):
-        above = [cells[: rows - 1] for cells in columns[:100]]
-        last = [cells[rows - 1].as_py() for cells in columns[:100]]
+        above = [cells[: rows - 1] for cells in columns[:_JUDGED_COLUMNS]]
+        last = [cells[rows - 1].as_py() for cells in columns[:_JUDGED_COLUMNS]]
         row = ["" if cell is None else tidy(spell(cell)) for cell in last]
-        if not _is_summary(row, above, whole, request):
-            break
+        if not _is_labelled(row, above, whole):
+            if not _is_sums(row, above, whole):
+                break
+            if request.wanted is not None:  # Sums alone are no reason to leave a row unanswered.
+                request.warn("totals_kept", f"The last row looks like totals: {shown(row)}.")
+                break
         request.warn("rows_set_aside", f"Set aside a row of totals: {shown(row)}.")
         rows -= 1
     return columns if rows == size else [cells[:rows] for cells in columns]
@@ -100,19 +105,29 @@ def _maybe_blank(cells: pa.Array) -> NDArray[np.intp]:
     return np.flatnonzero(maybe)
 
 
-def _is_summary(row: Row, above: list[pa.Array], whole: bool, request: Request) -> bool:
+def _is_labelled(row: Row, above: list[pa.Array], whole: bool) -> bool:
     """A label such as "Total" may be a firm's name, so it needs a second sign."""
-    numbers = [j for j, cell in enumerate(row) if looks_like_number(cell)]
-    has_gap = any(not cell and _is_new("", above[j]) for j, cell in enumerate(row))
     for j, cell in enumerate(row):
         if _SUMMARY.fullmatch(cell) and _is_new(cell, above[j]):
-            sums = (_adds_up(row[k], above[k], whole, labelled=True) for k in numbers)
-            return has_gap or _is_value_column(above[j]) or any(sums)
-    if request.wanted is not None:  # Sums alone are too weak a reason to leave a row unanswered.
-        return False
-    if len(numbers) < (1 if has_gap else 2) or not (whole or has_gap) or len(numbers) == len(row):
+            sums = (_adds_up(row[k], above[k], whole, labelled=True) for k in _numbers(row))
+            return _has_new_gap(row, above) or _is_value_column(above[j]) or any(sums)
+    return False
+
+
+def _is_sums(row: Row, above: list[pa.Array], whole: bool) -> bool:
+    """A row of sums has a gap, or a word that we do not know, where its label would be."""
+    numbers = _numbers(row)
+    if not (numbers and _has_new_gap(row, above)) and not (whole and 2 <= len(numbers) < len(row)):
         return False
     return all(_adds_up(row[j], above[j], whole, labelled=False) for j in numbers[:_ADDED_COLUMNS])
+
+
+def _numbers(row: Row) -> list[int]:
+    return [j for j, cell in enumerate(row) if looks_like_number(cell)]
+
+
+def _has_new_gap(row: Row, above: list[pa.Array]) -> bool:
+    return any(not cell and _is_new("", above[j]) for j, cell in enumerate(row))
 
 
 def _is_new(cell: str, above: pa.Array) -> bool:

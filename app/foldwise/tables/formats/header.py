@@ -18,6 +18,7 @@ Row = list[str]
 TOP_ROWS = 100
 # Enough cells to tell a header from data, however wide the table.
 _JUDGED_ROWS, _JUDGED_COLUMNS = 10, 100
+_VALUES = Kind.NUMBER, Kind.DATE, Kind.BOOLEAN
 
 
 class Header(NamedTuple):
@@ -32,7 +33,7 @@ def is_comment(row: Row) -> bool:
 
 
 def is_value(cell: str) -> bool:
-    return looks_like_number(cell) or looks_like_date(cell) or word_kind(cell) == Kind.BOOLEAN
+    return _kind(cell) in _VALUES
 
 
 def shown(row: Row) -> str:
@@ -87,7 +88,8 @@ class _Top:
         self._most_cells = max(_cells(row) for row in plain if len(row) == self.width)
         body = [row for row in plain[1:] or plain if len(row) == self.width][-_JUDGED_ROWS:]
         judged = dict.fromkeys([*range(min(self.width, _JUDGED_COLUMNS)), self.width - 1])
-        self._valued = [j for j in judged if _holds_values([row[j] for row in body])]
+        kinds = {j: _usual_kind([row[j] for row in body]) for j in judged}
+        self._valued = {j: kind for j, kind in kinds.items() if kind in _VALUES}
 
     def header(self, request: Request) -> int | None:
         rows = self._rows
@@ -167,26 +169,28 @@ class _Top:
         return 2 * _cells(row) > self._most_cells
 
     def _split(self, row: Row) -> tuple[list[str], list[str]]:
-        """Return the values and the words that a row has in the columns of values."""
-        return _values_and_words([row[j] for j in self._valued if j < len(row)])
+        """Return the cells that fit the columns of values, and the words that do not."""
+        cells = [(row[j], _kind(row[j]), own) for j, own in self._valued.items() if j < len(row)]
+        values = [cell for cell, kind, own in cells if kind == own]
+        return values, [cell for cell, kind, own in cells if kind not in (own, Kind.EMPTY)]
 
 
 def _cells(row: Row) -> int:
     return len(row) - row.count("")
 
 
-def _values_and_words(cells: Row) -> tuple[list[str], list[str]]:
-    values: list[str] = []
-    words: list[str] = []
-    for cell in cells:
-        if word_kind(cell) not in (Kind.EMPTY, Kind.GAP_WORD, Kind.INFINITE):
-            (values if is_value(cell) else words).append(cell)
-    return values, words
+def _kind(cell: str) -> Kind:
+    if (kind := word_kind(cell)) != Kind.WORD:
+        return kind if kind == Kind.BOOLEAN else Kind.EMPTY
+    if looks_like_date(cell) and not cell.isdecimal():
+        return Kind.DATE
+    return Kind.NUMBER if looks_like_number(cell) else Kind.WORD
 
 
-def _holds_values(cells: Row) -> bool:
-    values, words = _values_and_words(cells)
-    return len(values) >= max(len(words), 1)
+def _usual_kind(cells: Row) -> Kind:
+    """On a tie values win, since the word may be a name."""
+    kinds = Counter(kind for kind in map(_kind, cells) if kind != Kind.EMPTY)
+    return max(kinds, key=lambda kind: (kinds[kind], kind in _VALUES), default=Kind.EMPTY)
 
 
 def _rise_evenly(cells: Row) -> bool:
