@@ -48,3 +48,8 @@ def test_certified_values(reproduce, name):
     ours = model["coefficients"]
     np.testing.assert_allclose(listed(ours, "value"), case["coefficients"], rtol=1e-10)
     np.testing.assert_allclose(listed(ours, "std_error"), case["std_errors"], rtol=1e-7)
+
+
+def test_support_vectors_of_an_rbf_svm(reproduce):
+    case, model, _ = reproduce("heart_rbf")
+    assert model["support_vectors"] == pytest.approx(case["support_vectors"], abs=1)
