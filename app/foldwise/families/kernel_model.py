@@ -36,10 +36,10 @@ from foldwise.solvers.arrays import Indices, Matrix, Tensor, Vector, compiled, c
 from foldwise.solvers.kernels import Kernel
 from foldwise.solvers.machines import settle
 
-# The terms that one pass over a tile adds; vectors and rows are padded with zeros to a multiple.
-_STEP = 8
-# 256 kB of vectors stay in cache while a block of rows passes, and so do 2 MB of kernel values.
-_TILE_CELLS, _BLOCK_CELLS = 32_768, 250_000
+# So many terms of so many vectors are 4 kB, and stay in the nearest cache while the rows pass.
+_STEP, _TILE = 8, 64
+# 2 MB of kernel values stay in cache between the steps that work on them.
+_BLOCK_CELLS = 250_000
 
 
 class KernelPredictor:
@@ -59,7 +59,7 @@ class KernelPredictor:
             self._planes = np.ascontiguousarray(np.vstack([self._intercepts, planes]).T)
         else:
             self._tiles = _tiled(vectors)
-            self._norms = np.zeros(len(self._tiles) * self._tiles.shape[2])
+            self._norms = np.zeros(len(self._tiles) * _TILE)
             self._norms[: len(vectors)] = np.vecdot(vectors, vectors)
 
     def __call__(self, block: Block) -> Decision:
@@ -83,36 +83,31 @@ class KernelPredictor:
 
 
 def _tiled(vectors: Matrix) -> Tensor:
-    """Return shape (tiles, padded terms, vectors in a tile)."""
+    """Return shape (tiles, steps, _STEP · _TILE), filled up with zeros."""
     count, terms = vectors.shape
-    length = 64 * int(np.clip(min(_TILE_CELLS // max(terms, 1), count) // 64, 1, 4))
-    padded = np.pad(vectors, [(0, -count % length if count else length), (0, -terms % _STEP)])
-    tiles = padded.reshape(len(padded) // length, length, padded.shape[1])
-    return np.ascontiguousarray(tiles.transpose(0, 2, 1))
+    padded = np.pad(vectors, [(0, -count % _TILE if count else _TILE), (0, -terms % _STEP)])
+    tiles = padded.reshape(len(padded) // _TILE, _TILE, -1).transpose(0, 2, 1)
+    return np.ascontiguousarray(tiles).reshape(len(tiles), -1, _STEP * _TILE)
 
 
 @compiled
 def _products(terms: Matrix, tiles: Tensor) -> tuple[Matrix, Vector]:
     """Return the rows' products with the tiled vectors, and their own squared lengths."""
-    _, size, length = tiles.shape
-    rows, norms = np.zeros((len(terms), size)), np.zeros(len(terms))
+    rows, norms = np.zeros((len(terms), tiles.shape[1] * _STEP)), np.zeros(len(terms))
     for i in range(len(terms)):
         for t in range(terms.shape[1]):
             rows[i, t] = terms[i, t]
             norms[i] += terms[i, t] ** 2
-    out = np.zeros((len(terms), len(tiles) * length))
-    for place in range(len(tiles)):
-        tile = tiles[place]
-        for i in range(len(rows)):
-            x, sums = rows[i], out[i, place * length :]
-            for t in range(0, size, _STEP):
-                a, b, c, d, e, f, g, h = x[t : t + _STEP]
-                z = tile[t : t + _STEP]
-                for j in range(length):
-                    sums[j] += (a * z[0, j] + b * z[1, j] + c * z[2, j] + d * z[3, j]) + (
-                        e * z[4, j] + f * z[5, j] + g * z[6, j] + h * z[7, j]
-                    )
-    return out, norms
+    out = np.zeros((len(terms), len(tiles), _TILE))
+    for tile in range(len(tiles)):
+        for step in range(tiles.shape[1]):
+            for i in range(len(terms)):
+                for j in range(_TILE):
+                    total = out[i, tile, j]
+                    for t in range(_STEP):
+                        total += rows[i, step * _STEP + t] * tiles[tile, step, t * _TILE + j]
+                    out[i, tile, j] = total
+    return out.reshape(len(terms), len(tiles) * _TILE), norms
 
 
 @compiled

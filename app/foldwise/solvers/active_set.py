@@ -31,7 +31,7 @@ def newton(kernel: Matrix, unit: float, dual: Dual, tolerance: float, limit: int
     size, most = len(values), min(len(values), MOST_MEMBERS)
     factor, members = np.empty((most, most)), np.empty(most, np.int64)
     gains, costs, sides = np.empty(size), np.empty(size), np.zeros(size)  # 0 for no member
-    count, work = np.int64(0), 0
+    count, work = int(np.int64(0)), 0  # a literal 0 would have numba compile its callees twice
     gain, cost = slopes(dual, gains, costs)
     for i in range(size):
         if values[i] != 0 and lower[i] < values[i] < upper[i] and count < most:

@@ -36,7 +36,8 @@ class Dual(NamedTuple):
 
     def take(self, rows: Indices) -> "Dual":
         """Return a copy of the problem that these rows have while the others stay put."""
-        return Dual(*(values[rows] for values in self[:5]), self.epsilon)  # type: ignore[call-arg, arg-type]
+        target, lower, upper, values, residual = (own[rows] for own in self[:5])
+        return Dual(target, lower, upper, values, residual, self.epsilon)
 
 
 class Path(NamedTuple):

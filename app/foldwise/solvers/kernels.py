@@ -15,9 +15,8 @@ _BLOCK_CELLS = 250_000
 # 2^-60 is nothing beside 1, and keeps float32 clear of denormal numbers, which are slow.
 _LOWEST_EXPONENT = -60.0
 # The polynomial that is 2^x between ±0.5, to the last bit of a float32; highest power first.
-_EXP2 = tuple(
-    np.float32(Chebyshev.interpolate(np.exp2, 6, (-0.5, 0.5)).convert(kind=Polynomial).coef[::-1])
-)
+_FITTED = Chebyshev.interpolate(np.exp2, 6, (-0.5, 0.5)).convert(kind=Polynomial)
+_EXP2 = tuple(map(np.float32, _FITTED.coef[::-1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,12 +142,12 @@ def _single_rbf(products: Matrix, row_norms: Vector, column_norms: Vector, gamma
 
 @compiled
 def _powers(products: Matrix, gamma: float, coef0: float, degree: int) -> None:
-    gamma, coef0 = products.dtype.type(gamma), products.dtype.type(coef0)
+    scale, shift = products.dtype.type(gamma), products.dtype.type(coef0)
     bases = np.empty(products.shape[1], products.dtype)
     for i in range(len(products)):
         row = products[i]
         for j in range(len(row)):
-            row[j] = bases[j] = gamma * row[j] + coef0
+            row[j] = bases[j] = scale * row[j] + shift
         for _ in range(degree - 1):
             for j in range(len(row)):
                 row[j] *= bases[j]

@@ -44,7 +44,7 @@ def solve_path(kernel: Matrix, dual: Dual, growths: Vector, limit: int, path: Pa
     gains, costs = np.empty(len(kernel)), np.empty(len(kernel))
     for place in range(len(growths)):
         grow(dual, growths[place])
-        spent = np.int64(0)
+        spent = int(np.int64(0))  # a literal 0 would have numba compile `improve` twice
         while spent < limit:
             gain, cost = slopes(dual, gains, costs)
             if not gain - cost >= TOLERANCE:
@@ -90,7 +90,7 @@ def _descend(kernel: Matrix, unit: float, dual: Dual, tolerance: float, limit: i
     work = np.empty((4, len(kernel)), kernel.dtype)
     residual, rise, fall, diagonal = work[0], work[1], work[2], work[3]
     _, lower, upper, values, exact, epsilon = dual
-    i = np.int64(0)
+    i = int(np.int64(0))
     for j in range(len(kernel)):
         residual[j], diagonal[j] = exact[j], kernel[j, j]
         rise[j], fall[j] = offsets(values[j], lower[j], upper[j], epsilon)
@@ -120,16 +120,16 @@ def _partner(
 ) -> tuple[int, float]:
     """Return the row whose fall, against row i's rise, helps most; and the widest gap to row i."""
     real = residual.dtype.type
-    gain, own, two, scale = real(gain), diagonal[i], real(2), real(1 / unit)
+    level, own, two, scale = real(gain), diagonal[i], real(2), real(1 / unit)
     best = widest = np.int32(0)
     for j in range(len(residual)):
-        slope = np.float32(gain - (residual[j] + fall[j]))
+        slope = np.float32(level - (residual[j] + fall[j]))
         curvature = np.float32((own + diagonal[j] - two * row[j]) * scale)
         curvature = curvature if curvature > np.float32(_FLATTEST) else np.float32(_FLATTEST)
         benefit = np.float32(slope * abs(slope) / curvature).view(np.int32)
         best = max(best, np.int32(benefit & ~_ROW_BITS | j))
         widest = max(widest, np.float32(slope).view(np.int32))
-    return best & _ROW_BITS, np.int32(widest).view(np.float32)
+    return int(best & _ROW_BITS), float(np.int32(widest).view(np.float32))
 
 
 @compiled
@@ -137,11 +137,11 @@ def _advance(
     residual: Vector, rise: Vector, up: Vector, down: Vector, step: float, level: float
 ) -> int:
     """Take a step, and return the row with the best gain, which is known to be near `level`."""
-    step, level = residual.dtype.type(step), residual.dtype.type(level)
+    length, origin = residual.dtype.type(step), residual.dtype.type(level)
     best = np.int32(-(2**31))
     for i in range(len(residual)):
-        value = residual[i] = residual[i] - step * (up[i] - down[i])
-        bits = np.float32(value + rise[i] - level).view(np.int32)
+        value = residual[i] = residual[i] - length * (up[i] - down[i])
+        bits = np.float32(value + rise[i] - origin).view(np.int32)
         ordered = bits ^ ((bits >> 31) & 0x7FFFFFFF)  # negative floats sort backwards
         best = max(best, np.int32(ordered & ~_ROW_BITS | i))
-    return best & _ROW_BITS
+    return int(best & _ROW_BITS)
