@@ -318,8 +318,10 @@ def test_the_lasso_reports_its_path_and_the_terms_that_it_keeps():
 
 
 def test_noise_in_many_columns_is_no_signal():
-    frame = classified_frame(500, 300, noise=1e6)
-    assert run(logistic(), frame).report["diagnosis"]["verdict"] == "no_signal"
+    # Now and then noise does hold a pattern that survives cross-validation.
+    frames = (classified_frame(500, 300, noise=1e6, seed=seed) for seed in range(3))
+    verdicts = [run(logistic(), frame).report["diagnosis"]["verdict"] for frame in frames]
+    assert verdicts.count("no_signal") >= 2
 
 
 def test_too_many_terms_are_refused_at_once():

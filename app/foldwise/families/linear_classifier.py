@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from foldwise.errors import Notice
 from foldwise.families.base import Fit, Scores, Sweep
-from foldwise.families.classifier_cost import folds_at_once
+from foldwise.families.classifier_cost import folds_at_once, precision_for, team_for
 from foldwise.families.linear_model import (
     PATH_POINTS,
     Uncertainty,
@@ -35,16 +35,9 @@ from foldwise.solvers.tiles import Tiles
 
 # What another Newton step could gain, as a share of the objective. The solver then takes that
 # step, so a fold's scores have about five digits in single precision and seven in double.
-_TOLERANCE = {4: 1e-7, 8: 1e-10}
-_FINAL_TOLERANCE = 1e-15
+_SINGLE_TOLERANCE, _DOUBLE_TOLERANCE, _FINAL_TOLERANCE = 1e-7, 1e-10, 1e-15
 # What is left of a start that has seen the held-out rows flatters them, so less may be left.
 _GUIDED_TOLERANCE = 1e-12
-# From this many terms times rows, passes wait for memory, and single precision halves the wait.
-_LARGE = 100_000
-# Single precision cannot see a penalty this small beside the rows' weight, nor square such numbers.
-_WEAKEST_SINGLE, _WIDEST_SINGLE = 1e-11, 1e6
-# Below this many values in a pass, threads only take turns with the interpreter.
-_THREADED = 150_000
 # With this many folds, each is close enough to the fit on all the rows to start from it.
 _GUIDED_FOLDS = 20
 # Up to this many held-out outputs are kept, rather than computed again when asked for.
@@ -104,20 +97,19 @@ class LinearClassifierSweep(Sweep):
         starts: Tensor | None = None,
         guides: Guides | None = None,
     ) -> Path:
+        """Fit candidates that have the same kinds of penalty."""
         path, penalties = self.blank(data, len(group)), [penalty_of(c) for c in group]
-        rotatable = not guides and all(own.ridge and not own.lasso for own in penalties)
-        rotation = row_space(data.tiles) if rotatable else None
-        for outputs, loss in self.losses(
-            data._replace(tiles=rotation[0]) if rotation else data
-        ).items():
+        rotation = None if guides or penalties[0].lasso else row_space(data.tiles)
+        if rotation:
+            data, starts = data._replace(tiles=rotation.tiles), None
+        for outputs, loss in self.losses(data).items():
             if guides and outputs in guides:
                 own = guides[outputs].follow(loss)
             else:
-                near = None if rotation or starts is None else starts[:, outputs]
+                near = None if starts is None else starts[:, outputs]
                 own = follow(loss, penalties, tolerance, near)
-            path.coefficients[:, outputs] = (
-                rotation[1](own.coefficients) if rotation else own.coefficients
-            )
+            found = own.coefficients
+            path.coefficients[:, outputs] = rotation.restore(found) if rotation else found
             path.converged[:] &= own.converged
             path.unbounded[:] |= own.unbounded
         return path
@@ -125,7 +117,8 @@ class LinearClassifierSweep(Sweep):
     def scores(self, candidates: Sequence[Params], folds: Sequence[int]) -> Scores:
         scores, groups = Scores.empty(len(folds), len(candidates)), defaultdict(list)
         for place, candidate in enumerate(candidates):
-            groups[self.tiling(candidate), candidate["C"] == np.inf].append(place)
+            kind = tuple(map(bool, penalty_of(candidate)))
+            groups[self.tiling(candidate), kind].append(place)
         for (tiling, _), places in groups.items():
             group = [candidates[place] for place in places]
             for whole, part in zip(scores, self._score_group(tiling, group, folds), strict=True):
@@ -135,7 +128,7 @@ class LinearClassifierSweep(Sweep):
     def held_out(self, candidate: Params) -> Tensor:
         problem = self.problem
         outputs = np.full((*problem.folds.parts.shape, problem.width), np.nan)
-        team = self.team(self.tiling(candidate))
+        team = team_for(problem, self.tiling(candidate).layout)
         for fold, fit in self.fold_fits(candidate).items():
             rows, own = problem.folds.validation(fold), fit.held_out
             if own is None:
@@ -145,15 +138,9 @@ class LinearClassifierSweep(Sweep):
         return outputs
 
     def refit(self, candidate: Params) -> Fit:
-        tiling = self.tiling(candidate)
-        data = self.training(tiling, None, np.float64, self.team(tiling))
-        fits = [fit.coefficients for fit in self.fold_fits(candidate).values()]
-        # A fold's fit is no guide where it lacked a class, or ran off with no penalty to hold it.
-        problem, folds = self.problem, self.problem.folds
-        counts = (folds.sums(problem.labels == k)[0] for k in range(len(problem.classes)))
-        near = fits and candidate["C"] < np.inf and all(own.all() for own in counts)
-        starts = np.mean(fits, axis=0) if near else None
-        return self.finish(data, candidate, self.solve(data, [candidate], _FINAL_TOLERANCE, starts))
+        data = self.training(self.tiling(candidate))
+        path = self.solve(data, [candidate], _FINAL_TOLERANCE, self._mean_fit(candidate))
+        return self.finish(data, candidate, path)
 
     def path(self, candidates: Sequence[Params], selected: Params) -> dict[str, Any]:
         line = [c for c in candidates if c["C"] < np.inf and c | {"C": 0} == selected | {"C": 0}]
@@ -174,10 +161,16 @@ class LinearClassifierSweep(Sweep):
     def layout(self, candidate: Params) -> Layout:
         return self.problem.layout(candidate["degree"])
 
-    def training(self, tiling: Tiling, fold: int | None, dtype: DTypeLike, team: Team) -> Training:
+    def training(
+        self,
+        tiling: Tiling,
+        fold: int | None = None,
+        dtype: DTypeLike = np.float64,
+        team: Team | None = None,
+    ) -> Training:
         problem, rows = self.problem, self.problem.folds.train(fold)
         terms = TiledEncoder.learn(problem, tiling, fold, self.centred)
-        tiles = terms.tiles(problem.design, rows, dtype, team)
+        tiles = terms.tiles(problem.design, rows, dtype, team or team_for(problem, tiling.layout))
         return Training(terms, tiles, rows, problem.labels[rows], problem.fit_weights(rows))
 
     def plain_fit(self, data: Training, path: Path, uncertainty: Uncertainty | None = None) -> Fit:
@@ -205,39 +198,29 @@ class LinearClassifierSweep(Sweep):
         return coefficients[..., self.tiling(candidate).places[1:]]
 
     def precision(self, tiling: Tiling, group: Sequence[Params]) -> DTypeLike:
-        problem, layout = self.problem, tiling.layout
-        rows = problem.design.size
-        large = rows * layout.size * problem.width >= _LARGE
-        weakest = min(1 / c["C"] for c in group) / problem.weights.sum()
-        if layout.scale == "none":
-            summary = problem.summary(None)
-            ranges = (summary.high - summary.low)[summary.high > summary.low]
-            large &= layout.degree == 1 and (abs(np.log(ranges)) < np.log(_WIDEST_SINGLE)).all()
-            weakest /= ranges.max(initial=1) ** 2 / 100
-        return np.float32 if large and weakest >= _WEAKEST_SINGLE else np.float64
+        return precision_for(self.problem, tiling.layout, max(c["C"] for c in group))
 
-    def guides(self, tiling: Tiling, group: Sequence[Params], team: Team) -> Guides:
+    def guides(self, tiling: Tiling, group: Sequence[Params]) -> Guides:
+        """With few folds of many rows, passes in single precision save more than a guide would."""
         folds, penalties = self.problem.folds, [penalty_of(c) for c in group]
-        if folds.ordered or folds.size < _GUIDED_FOLDS or tiling.layout.size > folds.parts.shape[1]:
+        near = folds.size >= _GUIDED_FOLDS and not folds.ordered
+        pays = folds.leave_one_out or self.precision(tiling, group) == np.float64
+        if not (near and pays) or tiling.layout.size > self.problem.design.size:
             return {}
-        losses = self.losses(self.training(tiling, None, np.float64, team))
-        return {
-            outputs: Guide(loss, penalties, _GUIDED_TOLERANCE) for outputs, loss in losses.items()
-        }
+        losses = self.losses(self.training(tiling))
+        return {key: Guide(loss, penalties, _GUIDED_TOLERANCE) for key, loss in losses.items()}
 
     def _score_group(self, tiling: Tiling, group: list[Params], folds: Sequence[int]) -> Scores:
-        problem, scores, team = (
-            self.problem,
-            Scores.empty(len(folds), len(group)),
-            self.team(tiling),
-        )
-        guides, fits = self.guides(tiling, group, team), dict[int, FoldFit]()
+        problem, scores = self.problem, Scores.empty(len(folds), len(group))
+        team, guides = team_for(problem, tiling.layout), self.guides(tiling, group)
         dtype = np.float64 if guides else self.precision(tiling, group)
         keeps = problem.folds.parts.size * len(group) * problem.width <= _KEPT_OUTPUTS
+        fits: dict[int, FoldFit] = {}
 
         def train(place: int, dtype: DTypeLike) -> tuple[TiledEncoder, Tensor]:
             data = self.training(tiling, folds[place], dtype, team)
-            path = self.solve(data, group, _TOLERANCE[np.dtype(dtype).itemsize], guides=guides)
+            tolerance = _SINGLE_TOLERANCE if dtype == np.float32 else _DOUBLE_TOLERANCE
+            path = self.solve(data, group, tolerance, guides=guides)
             scores.train[place] = score_tiles(problem, data.tiles, data.rows, path.coefficients)
             scores.converged[place] = path.converged
             return data.terms, path.coefficients
@@ -254,18 +237,20 @@ class LinearClassifierSweep(Sweep):
             fits[folds[place]] = FoldFit(terms, coefficients, held_out)
             problem.context.advance(len(group))
 
-        at_once = folds_at_once(
-            tiling, problem.design.size, problem.width, dtype, problem.context.budget
-        )
-        team.map(work, range(len(folds)), at_once)
+        team.map(work, range(len(folds)), folds_at_once(problem, tiling, dtype))
         for place, candidate in enumerate(group):
             self._fits[frozenset(candidate.items())].append((fits, slice(place, place + 1)))
         return scores
 
-    def team(self, tiling: Tiling) -> Team:
-        problem = self.problem
-        values = problem.design.size * (tiling.layout.size + 20 * problem.width)
-        return Team(problem.context.budget.threads if values >= _THREADED else 1)
+    def _mean_fit(self, candidate: Params) -> Tensor | None:
+        """A fold's fit is no start where it lacked a class, or had no penalty to hold it."""
+        problem, fits = self.problem, self.fold_fits(candidate).values()
+        counts = (
+            problem.folds.sums(1.0 * (problem.labels == k))[0] for k in range(len(problem.classes))
+        )
+        if not fits or candidate["C"] == np.inf or not all(own.all() for own in counts):
+            return None
+        return np.asarray(np.mean([fit.coefficients for fit in fits], axis=0))
 
 
 def penalty_of(candidate: Params) -> Penalty:

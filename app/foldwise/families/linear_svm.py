@@ -20,7 +20,6 @@ from foldwise.solvers.arrays import Matrix, Tensor
 from foldwise.solvers.hard_margin import SLACK, widest_margin
 from foldwise.solvers.losses import SQUARED_SLACK, Loss
 from foldwise.solvers.penalty_path import Path, row_space
-from foldwise.solvers.team import Team
 
 
 class LinearSVMOptions(Options):
@@ -55,8 +54,8 @@ class LinearSVMSweep(LinearClassifierSweep):
         path.converged[:] = not np.isnan(found).any()
         return path
 
-    def guides(self, tiling: Tiling, group: Sequence[Params], team: Team) -> Guides:
-        return super().guides(tiling, group, team) if group[0]["C"] < np.inf else {}
+    def guides(self, tiling: Tiling, group: Sequence[Params]) -> Guides:
+        return super().guides(tiling, group) if group[0]["C"] < np.inf else {}
 
     def finish(self, data: Training, candidate: Params, path: Path) -> Fit:
         hard, lengths = candidate["C"] == np.inf, _lengths(path.coefficients[0])
@@ -77,7 +76,8 @@ class LinearSVMSweep(LinearClassifierSweep):
 
     def _hard_margins(self, data: Training) -> Matrix:
         """Return NaN for an output whose sides nothing separates."""
-        tiles, restore = row_space(data.tiles) or (data.tiles, lambda coefficients: coefficients)
+        rotation = row_space(data.tiles)
+        tiles = rotation.tiles if rotation else data.tiles
         columns, found = tiles.columns(), np.zeros((self.problem.width, tiles.size))
         for own, side in zip(found, self._sides(data), strict=True):
             if side.all() or not side.any():
@@ -85,7 +85,7 @@ class LinearSVMSweep(LinearClassifierSweep):
             else:
                 widest = widest_margin(columns, side)
                 own[:] = np.nan if widest is None else widest
-        return restore(found[None])[0]
+        return np.asarray(rotation.restore(found[None])[0]) if rotation else found
 
     def _not_separable(self, failed: Matrix) -> TrainingFailed:
         classes = [self.problem.classes[place] for place in np.flatnonzero(failed)]

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 from foldwise.errors import TrainingFailed
 from foldwise.families import c_grid
 from foldwise.families.base import Cost, Fit, Size
-from foldwise.families.classifier_cost import classifier_cost, curved_degrees
-from foldwise.families.descent import DescentOptions
+from foldwise.families.classifier_cost import classifier_cost
+from foldwise.families.descent import DescentOptions, GradientDescent
 from foldwise.families.linear_classifier import Guides, LinearClassifierSweep, Training, penalty_of
 from foldwise.families.linear_model import LinearFamily, describe_stability
 from foldwise.families.options import Costs, Degrees, Options, Params, Shares
@@ -23,7 +23,6 @@ from foldwise.solvers.arrays import Tensor
 from foldwise.solvers.gradient_descent import Descent, Surface
 from foldwise.solvers.losses import LOGISTIC, SOFTMAX, Loss
 from foldwise.solvers.penalty_path import Path
-from foldwise.solvers.team import Team
 
 # The log odds of a class that a fold has no row of: a probability of 0, to machine precision.
 _NEVER = -100.0
@@ -98,7 +97,7 @@ class LogisticSweep(LinearClassifierSweep):
     def _largest_pull(self) -> float:
         simplest = {"degree": min(self.options.axes()["degree"]), "C": 1.0}
         tiling = self.tiling(simplest)
-        data = self.training(tiling, None, self.precision(tiling, [simplest]), self.team(tiling))
+        data = self.training(tiling, None, self.precision(tiling, [simplest]))
         (loss,) = self.losses(data).values()
         return float(abs(loss.at(loss.intercept_only()).gradient[:, 1:]).max(initial=0))
 
@@ -107,6 +106,10 @@ class LogisticDescentSweep(LogisticSweep):
     """Its iterations are the textbook's, on the terms as they stand."""
 
     centred = False
+
+    def __init__(self, problem: Problem, options: Any) -> None:
+        super().__init__(problem, options)
+        self._solver: GradientDescent = options.solver
 
     def solve(
         self,
@@ -122,19 +125,18 @@ class LogisticDescentSweep(LogisticSweep):
         return path
 
     def refit(self, candidate: Params) -> Fit:
-        tiling = self.tiling(candidate)
-        data = self.training(tiling, None, np.float64, self.team(tiling))
+        data = self.training(self.tiling(candidate))
         (loss,) = self.losses(data).values()
         descent = self._descend(loss, [candidate])
         if not descent.converged[0] and super().solve(data, [candidate], 1e-6).unbounded[0]:
             raise _separable()
         fit = self.plain_fit(data, Path(*descent[:2], np.zeros(1, bool)))
-        return self.options.solver.reported(fit, descent, candidate)  # type: ignore[no-any-return]
+        return self._solver.reported(fit, descent, candidate)
 
     def precision(self, tiling: Tiling, group: Sequence[Params]) -> DTypeLike:
         return np.float64
 
-    def guides(self, tiling: Tiling, group: Sequence[Params], team: Team) -> Guides:
+    def guides(self, tiling: Tiling, group: Sequence[Params]) -> Guides:
         return {}
 
     def _descend(self, loss: Loss, group: Sequence[Params]) -> Descent:
@@ -145,7 +147,7 @@ class LogisticDescentSweep(LogisticSweep):
         spreads = np.sqrt(moments.diagonal())
         surface = Surface(mean.gradients, loss.intercept_only(), steepest, spreads)
         ridges, lassos = np.transpose([penalty_of(c) for c in group]) / loss.total_weight
-        return self.options.solver.run(surface, ridges, lassos, group)  # type: ignore[no-any-return]
+        return self._solver.run(surface, ridges, lassos, group)
 
 
 def _sweep(problem: Problem, options: LogisticOptions) -> LogisticSweep:
@@ -164,7 +166,8 @@ class Logistic(LinearFamily):
     def automatic(self, size: Size) -> Options | None:
         # Fewer terms than rows, and Hessians that take about a second in all.
         most = min(size.rows / 2, 300, np.sqrt(2e9 / size.rows / size.classes))
-        return LogisticOptions(type="logistic", degree=[1, *curved_degrees(size, most)])
+        curved = [d for d in (2, 3) if size.terms(1) < size.terms(d) <= most]
+        return LogisticOptions(type="logistic", degree=[1, *curved])
 
 
 def _separable() -> TrainingFailed:

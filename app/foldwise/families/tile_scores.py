@@ -36,4 +36,5 @@ def score_tiles(problem: Problem, tiles: Tiles, rows: Indices, models: Tensor) -
 def outputs_of(tiles: Tiles, models: Tensor) -> Tensor:
     """Return shape (models, rows, width)."""
     nothing = np.zeros(tiles.padded)
-    return Loss(MISTAKE, tiles, nothing, nothing, models.shape[1]).outputs(models)
+    outputs = Loss(MISTAKE, tiles, nothing, nothing, models.shape[1]).outputs(models)
+    return outputs[..., : tiles.rows].swapaxes(1, 2)

@@ -12,8 +12,8 @@ from scipy import special
 from foldwise.solvers.arrays import Mask, Matrix, Tensor, Vector, compiled
 from foldwise.solvers.losses import SOFTMAX, Loss, Penalty, Point
 
-# Past this many coefficients, the classes of a softmax get a Hessian each, and BFGS joins them.
-_MOST_COUPLED = 400
+# Past this many coefficients or products, a softmax's classes get a Hessian each; BFGS joins them.
+_MOST_COUPLED, _MOST_COUPLED_PRODUCTS = 400, 5e8
 # Such Hessians are worth taking again once this share of the rows' curvature has moved.
 _STALE = 0.4
 # Past this many terms, a Hessian costs more than a whole path without one: take its diagonal.
@@ -25,8 +25,12 @@ _MOST_DRIFT = 4.0
 
 
 class Model(ABC):
-    def __init__(self, loss: Loss) -> None:
-        self.loss = loss
+    _taken: Point  # where the Hessian was taken
+    _seen: Point  # where its diagonal was last checked
+    _diagonal: Vector
+
+    def __init__(self, loss: Loss, tolerance: float) -> None:
+        self.loss, self._tolerance = loss, tolerance
         # The rounding in a Hessian's entries, relative to its diagonal.
         self.rounding = 8 * float(np.finfo(loss.tiles.dense.dtype).eps)
         self.price = 1.0  # of the last refresh, in passes over the rows
@@ -49,13 +53,15 @@ class Model(ABC):
         """Whether slow steps may be due to the Hessian's age, and not to what it leaves out."""
         if self.whole:
             return True
-        moved = abs(self._taken.curvature * self._shrinkage(point) - point.curvature).sum()
+        pairs = zip(self._taken.curvature, point.curvature, strict=True)
+        moved = sum(abs(then * self._shrinkage(point) - now).sum() for then, now in pairs)
         return bool(moved > _STALE * point.mass)
 
     def drifted(self, point: Point, penalty: Penalty) -> bool:
         """Whether some term has lost most of its curvature, as a rare level of one class does."""
         # It takes a pass to know, unless no row has lost much since the last look.
-        if not (self._seen.curvature > _MOST_DRIFT * point.curvature).any():
+        pairs = zip(self._seen.curvature, point.curvature, strict=True)
+        if not any((then > _MOST_DRIFT * now).any() for then, now in pairs):
             return False
         self._seen = point
         now = self.loss.diagonal(point.coefficients)[self._chosen] + penalty.ridge
@@ -66,9 +72,12 @@ class Model(ABC):
         """The rows' curvature now, relative to the last refresh."""
         return point.mass / self._taken.mass if point.mass and self._taken.mass else 1.0
 
-    def _blocks(self, point: Point) -> list[Matrix]:
+    def _blocks(self, point: Point, penalty: Penalty) -> list[Matrix]:
         """Return the Hessian of the chosen coefficients, as the blocks on its diagonal."""
-        coupled = self.loss.kind == SOFTMAX and self._chosen.sum() <= _MOST_COUPLED
+        count = int(self._chosen.sum())
+        # With no penalty, blocks alone can take a thousand steps.
+        affordable = self.loss.tiles.rows * count**2 <= _MOST_COUPLED_PRODUCTS or not any(penalty)
+        coupled = self.loss.kind == SOFTMAX and count <= _MOST_COUPLED and affordable
         blocks = hessian(self.loss, point, self._chosen, coupled)
         self._note(point, np.concatenate([block.diagonal() for block in blocks]))
         self.price = _price(self.loss, [len(block) for block in blocks])
@@ -81,11 +90,14 @@ class Model(ABC):
 
 def hessian(loss: Loss, point: Point, chosen: Mask, coupled: bool) -> list[Matrix]:
     """Return a block for each output or, if `coupled`, a softmax's whole Hessian as one."""
-    roots = np.sqrt(point.curvature)
-    blocks = [loss.tiles.gram(chosen[k : k + 1], roots[k : k + 1]) for k in range(loss.width)]
+    roots = (np.sqrt(own, dtype=np.float64) for own in point.curvature)
+    blocks = [
+        loss.tiles.gram(own[None], root[None]) for own, root in zip(chosen, roots, strict=True)
+    ]
     if not coupled:
         return blocks
-    whole = -loss.tiles.gram(chosen, special.softmax(point.outputs, 0) * np.sqrt(loss.weights))
+    probabilities = special.softmax(loss.outputs(point.coefficients[None])[0], axis=0)
+    whole = -loss.tiles.gram(chosen, probabilities * np.sqrt(loss.weights))
     start = 0
     for block in blocks:
         own = slice(start, start := start + len(block))
@@ -99,16 +111,16 @@ def _price(loss: Loss, sizes: list[int]) -> float:
     per_row = tiles.dense.shape[1] * (0.1 + 0.03 * loss.width)
     per_row += (2 + tiles.levels.shape[1]) * loss.width
     blocks = (2e4 + tiles.rows * size * (0.3 + size / 200) + size**3 / 100 for size in sizes)
-    return sum(blocks) / (3e4 + tiles.rows * per_row)
+    return float(sum(blocks) / (3e4 + tiles.rows * per_row))
 
 
 class SmoothModel(Model):
     """For a ridge penalty or none: L-BFGS, starting from the Hessian's Cholesky factor."""
 
-    def __init__(self, loss: Loss) -> None:
-        super().__init__(loss)
+    def __init__(self, loss: Loss, tolerance: float) -> None:
+        super().__init__(loss, tolerance)
         self._penalised = np.tile(np.arange(loss.tiles.size) > 0, loss.width).astype(float)
-        self._learned = 0
+        self._learned, self._ridge, self._least_pivot = 0, -1.0, 0.0
         self._steps, self._changes = np.empty((2, _MEMORY, len(self._penalised)))
 
     def refresh(self, point: Point, penalty: Penalty) -> None:
@@ -116,7 +128,7 @@ class SmoothModel(Model):
             self._note(point, self.loss.diagonal(point.coefficients).ravel())
             self._hessian, self.price = self._diagonal.reshape(-1, 1, 1), 50.0
         else:
-            self._hessian = np.array(self._blocks(point))
+            self._hessian = np.array(self._blocks(point, penalty))
         self._ridge = -1.0
         # Where the Hessian is only blocks, the steps are all that is known of the rest.
         if self.whole:

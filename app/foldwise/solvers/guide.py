@@ -56,7 +56,7 @@ class Guide:
                 ridges, inverses = ridges[going], inverses[going]
             earlier = gaps
         if (left := ~path.converged).any():
-            penalties = [self._penalties[place] for place in np.flatnonzero(left)]
+            penalties = [self._penalties[place] for place in np.flatnonzero(left).tolist()]
             path.put(left, follow(loss, penalties, self._tolerance))
         return path
 

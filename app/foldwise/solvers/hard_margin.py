@@ -24,7 +24,7 @@ def widest_margin(columns: Matrix, later: Mask) -> Vector | None:
     size = float(np.ptp(columns, axis=1).max(initial=0))
     if size == 0:
         return None
-    gaps = np.empty((len(columns), 0))
+    gaps: Matrix = np.empty((len(columns), 0))
     outputs = (columns @ np.where(later, 1 / len(ups), -1 / len(downs))) @ columns
     for _ in range(_MOST_ROUNDS):
         up, down = _closest_pairs(

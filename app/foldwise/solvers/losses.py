@@ -23,7 +23,8 @@ from foldwise.solvers.tiles import Tiles, backward, forward
 LOGISTIC, SOFTMAX, SQUARED_SLACK, MISTAKE = range(4)
 # e^-60 is nothing beside 1, and keeps single precision clear of denormal numbers, which are slow.
 _LONGEST_DECAY = 60.0
-_NOTHING = np.empty((0, 0))
+# Rows whose outputs stay in cache during a line search.
+_SEARCH_ROWS = 8192
 
 
 class Point(NamedTuple):
@@ -32,8 +33,7 @@ class Point(NamedTuple):
     coefficients: Matrix
     loss: float
     gradient: Matrix
-    outputs: Matrix  # (width, padded)
-    curvature: Matrix  # (width, padded)
+    curvature: Matrix  # (width, padded), in the tiles' precision
     mass: float  # the sum of `curvature`
 
 
@@ -67,9 +67,9 @@ class Loss:
         return float(self.weights[: self.tiles.rows].min())
 
     def at(self, coefficients: Matrix) -> Point:
-        outputs, curvature = np.empty((2, self.width, self.tiles.padded))
-        losses, gradient = self._pass(coefficients, 1, outputs, curvature)
-        return Point(coefficients, float(losses[0]), gradient, outputs, curvature, curvature.sum())
+        curvature = np.empty((self.width, self.tiles.padded), self.tiles.dense.dtype)
+        losses, gradient = self._pass(coefficients, 1, curvature=curvature)
+        return Point(coefficients, float(losses[0]), gradient, curvature, float(curvature.sum()))
 
     def values(self, models: Tensor) -> Vector:
         """Return the loss of several models, shape (models, width, size), from one pass."""
@@ -85,16 +85,23 @@ class Loss:
         return self._pass(coefficients, 2)[1]
 
     def outputs(self, models: Tensor) -> Tensor:
-        """Return shape (models, rows, width)."""
+        """Return shape (models, width, padded)."""
         outputs = np.empty((len(models) * self.width, self.tiles.padded))
         self._pass(models, 0, outputs)
-        return outputs.reshape(len(models), self.width, -1)[..., : self.tiles.rows].swapaxes(1, 2)
+        return outputs.reshape(len(models), self.width, -1)
 
-    def slopes(self, outputs: Matrix) -> Matrix:
-        """Return the derivative by each output."""
-        slopes, curvature = np.empty_like(outputs), np.empty_like(outputs)
-        _row_losses(self.kind, self.cap, outputs, self.targets, self.weights, slopes, curvature)
-        return slopes
+    def slope_along(self, outputs: Matrix, move: Matrix, length: float) -> float:
+        """Return the derivative by `length` of the loss at `outputs + length * move`."""
+        total = 0.0
+        for start in range(0, self.tiles.padded, _SEARCH_ROWS):
+            rows = slice(start, start + _SEARCH_ROWS)
+            moved = outputs[:, rows] + length * move[:, rows]
+            slopes, bends = np.empty((2, *moved.shape))
+            _row_losses(
+                self.kind, self.cap, moved, self.targets[rows], self.weights[rows], slopes, bends
+            )
+            total += np.vdot(slopes, move[:, rows])
+        return float(total)
 
     def intercept_only(self) -> Matrix:
         """Return the best coefficients that use no term; a log loss needs rows of every class."""
@@ -110,10 +117,16 @@ class Loss:
         return coefficients
 
     def _pass(
-        self, models: Tensor, order: int, outputs: Matrix = _NOTHING, curvature: Matrix = _NOTHING
+        self,
+        models: Tensor,
+        order: int,
+        outputs: Matrix | None = None,
+        curvature: Matrix | None = None,
     ) -> tuple[Vector, Matrix]:
         tiles, by_term = self.tiles, self.tiles.by_term(models)
         dense = by_term[:, : tiles.dense.shape[1]].astype(tiles.dense.dtype, order="C")
+        outputs = np.empty((0, 0)) if outputs is None else outputs
+        curvature = np.empty((0, 0), dense.dtype) if curvature is None else curvature
         data = self.kind, self.width, self.cap, tiles.dense, tiles.levels, self.targets
         arguments = *data, self.weights, dense, by_term, order, outputs, curvature
         (losses, gradient), *others = tiles.each(lambda *share: _pass(*arguments, *share))

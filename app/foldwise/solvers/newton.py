@@ -31,6 +31,8 @@ class Solution(NamedTuple):
 
 
 class Newton:
+    """Its penalties must all have a lasso, or none of them."""
+
     def __init__(self, loss: Loss, start: Matrix | None, tolerance: float) -> None:
         self.loss = loss
         self.point = loss.at(loss.intercept_only() if start is None else start)
@@ -50,8 +52,8 @@ class Newton:
             point, step = self.point, model.step(self.point, penalty)
             line = _Line(point, step, penalty)
             earlier, residual = residual, -line.slope(point) / max(line.objective, 1e-300)
-            if residual <= self._tolerance and self._trusted(model, penalty):
-                return Solution(point.coefficients + step, iteration, max(residual, 0.0), True)
+            if abs(residual) <= self._tolerance and self._trusted(model, penalty):
+                return Solution(point.coefficients + step, iteration, abs(residual), True)
             if not any(penalty) and self._separated():
                 return Solution(point.coefficients, iteration, residual, False, unbounded=True)
             moved = residual > self._tolerance and self._advance(model, line)
@@ -63,11 +65,9 @@ class Newton:
         return Solution(self.point.coefficients, iteration, residual, False)
 
     def _model_for(self, penalty: Penalty) -> Model:
-        kind = SparseModel if penalty.lasso else SmoothModel
-        if not isinstance(self._model, kind):
-            self._model = (
-                SparseModel(self.loss, self._tolerance) if penalty.lasso else SmoothModel(self.loss)
-            )
+        if self._model is None:
+            kind = SparseModel if penalty.lasso else SmoothModel
+            self._model = kind(self.loss, self._tolerance)
             self._refresh(self._model, penalty)
         return self._model
 
@@ -90,7 +90,7 @@ class Newton:
     def _advance(self, model: Model, line: "_Line") -> bool:
         start, end = self.point, self.loss.at(self.point.coefficients + line.step)
         if not line.accepts(end, model.rounding):
-            length = line.minimum(self.loss, end)
+            length = line.minimum(self.loss)
             if length == 0:
                 return False
             end = self.loss.at(start.coefficients + length * line.step)
@@ -102,9 +102,8 @@ class Newton:
 
 
 def _teach(model: Model, start: Point, end: Point) -> None:
-    model.learn(
-        (end.coefficients - start.coefficients).ravel(), (end.gradient - start.gradient).ravel()
-    )
+    step, change = end.coefficients - start.coefficients, end.gradient - start.gradient
+    model.learn(step.ravel(), change.ravel())
 
 
 class _Line:
@@ -124,21 +123,18 @@ class _Line:
 
     def accepts(self, end: Point, rounding: float) -> bool:
         """Near the minimum, rounding hides the decrease but not the slopes."""
-        rise, promised = (
-            end.loss - self.start.loss + self._tilt + self._bend / 2,
-            self.slope(self.start),
-        )
+        rise = end.loss - self.start.loss + self._tilt + self._bend / 2
+        promised = self.slope(self.start)
         if abs(promised) > 100 * rounding * self.objective:
             return rise <= _DECREASE * promised
         return rise <= 100 * rounding * self.objective and self.slope(end, 1.0) <= -0.9 * promised
 
-    def minimum(self, loss: Loss, end: Point) -> float:
+    def minimum(self, loss: Loss) -> float:
         """Search on the rows' outputs alone, which needs no product with the terms."""
-        outputs, move = self.start.outputs, end.outputs - self.start.outputs
+        outputs, move = loss.outputs(np.array([self.start.coefficients, self.step]))
 
         def slope(length: float) -> float:
-            along = np.vdot(loss.slopes(outputs + length * move), move)
-            return float(along) + self._tilt + length * self._bend
+            return loss.slope_along(outputs, move, length) + self._tilt + length * self._bend
 
         if not slope(0.0) < 0 < slope(1.0):
             return 0.0

@@ -1,6 +1,6 @@
 """The minima of one loss under many penalties, found in the order that shares the most work."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -49,24 +49,32 @@ def follow(
     return path
 
 
-def row_space(tiles: Tiles) -> tuple[Tiles, Callable[[Tensor], Tensor]] | None:
-    """Restate far more terms than rows in a basis of the rows, with the map back to the terms.
+class RowSpace(NamedTuple):
+    """Terms restated in a basis of their rows.
 
     Under a ridge penalty the minimum lies in that space, and no rotation changes the penalty.
     """
+
+    tiles: Tiles
+    columns: Matrix  # the terms as they were, shape (terms, rows)
+    mixes: Matrix  # each new term as a mix of the rows
+
+    def restore(self, coefficients: Tensor) -> Tensor:
+        """Return coefficients of shape (any, width, size) for the terms as they were."""
+        models, width, size = coefficients.shape
+        weights = coefficients.reshape(-1, size)[:, 1:] @ self.mixes @ self.columns.T
+        return np.concatenate([coefficients[..., :1], weights.reshape(models, width, -1)], axis=2)
+
+
+def row_space(tiles: Tiles) -> RowSpace | None:
+    """Return None unless there are far more terms than rows."""
     if tiles.size < _WIDE * tiles.rows:
         return None
     columns = tiles.columns()
     values, vectors = np.linalg.eigh(columns.T @ columns)
     kept = values > tiles.rows * np.finfo(np.float64).eps * values[-1]
     lengths, basis = np.sqrt(values[kept])[:, None], vectors.T[kept]
-
-    def restore(coefficients: Tensor) -> Tensor:
-        by_row: Matrix = coefficients[..., 1:] @ (basis / lengths)
-        weights = by_row.reshape(-1, tiles.rows) @ columns.T
-        return np.concatenate([coefficients[..., :1], weights.reshape(*by_row.shape[:2], -1)], 2)
-
-    return Tiles.of(basis * lengths, tiles.team), restore
+    return RowSpace(Tiles.of(basis * lengths, tiles.team), columns, basis / lengths)
 
 
 def _lines(penalties: Sequence[Penalty]) -> list[list[int]]:

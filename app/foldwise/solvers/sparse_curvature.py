@@ -6,17 +6,13 @@ from scipy import linalg
 from foldwise.solvers.arrays import Matrix, Vector, compiled
 from foldwise.solvers.curvature import Model
 from foldwise.solvers.lasso import elastic_net_path
-from foldwise.solvers.losses import SOFTMAX, Loss, Penalty, Point
+from foldwise.solvers.losses import SOFTMAX, Penalty, Point
 
 # Coefficients at zero that join the working set, so that it lasts for a stretch of the path.
 _FEWEST_SPARE = 64
 
 
 class SparseModel(Model):
-    def __init__(self, loss: Loss, tolerance: float) -> None:
-        super().__init__(loss)
-        self._tolerance = tolerance
-
     def refresh(self, point: Point, penalty: Penalty) -> None:
         used = point.coefficients != 0
         used[:, 0] = True
@@ -26,43 +22,41 @@ class SparseModel(Model):
         self._chosen.flat[np.argsort(-urgency, axis=None, kind="stable")[:count]] = True
         places = np.flatnonzero(self._chosen)
         order = np.argsort(places % used.shape[1] > 0, kind="stable")  # the intercepts first
-        blocks = self._blocks(point)
+        blocks = self._blocks(point, penalty)
         whole = blocks[0] if len(blocks) == 1 else linalg.block_diag(*blocks)
         self._places, self._hessian = places[order], whole[np.ix_(order, order)]
         self._hessian.flat[:: len(order) + 1] *= 1 + self.rounding
         if self.loss.kind == SOFTMAX:
             # No gradient points along a shift of all the intercepts: any curvature will do there.
             self._hessian[: len(used), : len(used)] += point.mass / len(used) ** 3
+        # Rows that are all certain leave no curvature, and the intercepts must still be solvable.
+        self._hessian[range(len(used)), range(len(used))] += self.rounding * point.loss
 
     def step(self, point: Point, penalty: Penalty) -> Matrix:
         if (abs(point.gradient[~self._chosen]) > penalty.lasso).any():
             self.refresh(point, penalty)
-        scale = self._scale = self._shrinkage(point)
-        width, gradient = self.loss.width, point.gradient.take(self._places) / scale
+        self._scale = self._shrinkage(point)
+        width, gradient = self.loss.width, point.gradient.take(self._places) / self._scale
         # The intercepts are not penalised, so they follow from the weights and drop out.
-        ties = self._hessian[:width, width:]
-        follows = np.linalg.solve(
-            self._hessian[:width, :width], np.column_stack([gradient[:width], ties])
-        )
+        corner, ties = self._hessian[:width, :width], self._hessian[:width, width:]
+        follows = np.linalg.solve(corner, np.column_stack([gradient[:width], ties]))
         gram = self._hessian[width:, width:] - ties.T @ follows[:, 1:]
-        start, slopes = (
-            point.coefficients.take(self._places[width:]),
-            gradient[width:] - follows[:, 0] @ ties,
-        )
-        cross = gram @ start - slopes
-        # As a least-squares problem whose residual at the start is the loss there.
-        spread = point.loss / scale + start @ (cross - slopes)
-        l2, l1 = np.array(penalty)[:, None] / scale
-        move = (
-            elastic_net_path(gram, cross, spread, l1, l2, start, self._tolerance**0.5).weights[0]
-            - start
-        )
+        move = self._move(point, penalty, gram, gradient[width:] - follows[:, 0] @ ties)
         step = np.zeros(point.coefficients.shape)
         step.flat[self._places] = np.append(-follows @ np.append(1, move), move)
         return step
 
     def learn(self, step: Vector, change: Vector) -> None:
         _update(self._hessian, step[self._places], change[self._places] / self._scale)
+
+    def _move(self, point: Point, penalty: Penalty, gram: Matrix, slopes: Vector) -> Vector:
+        """Solve a least-squares lasso whose squared residual at the start is the loss there."""
+        start = point.coefficients.take(self._places[self.loss.width :])
+        cross = gram @ start - slopes
+        spread = point.loss / self._scale + float(start @ (cross - slopes))
+        l2, l1 = np.array(penalty)[:, None] / self._scale
+        path = elastic_net_path(gram, cross, spread, l1, l2, start, self._tolerance**0.5)
+        return np.asarray(path.weights[0] - start)
 
 
 @compiled
