@@ -81,6 +81,7 @@ def test_arrow_types():
     table = pa.table({f"c{j}": cells for j, (cells, _) in enumerate(cases)})
     for write in (pyarrow.parquet.write_table, ipc(pa.ipc.new_file, compression="zstd")):
         assert list(stored(written(write, table)).cells.values()) == [[v] for _, v in cases]
+    assert "row 3" in refusal(pa.table({"t": pa.array([0, 1, 2**63 - 1], "timestamp[us]")})).detail
     assert refusal(pa.table({"tags": [[1]]})).code == "nested_value"
 
 

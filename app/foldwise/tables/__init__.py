@@ -1,6 +1,6 @@
 """From bytes to a typed Arrow table."""
 
-from foldwise.tables.cells import read_cells, read_values
+from foldwise.tables.cells import read_cells
 from foldwise.tables.columns import ARROW_TYPES, Column, ColumnType, columns_of
 from foldwise.tables.description import ColumnSummary, Description
 from foldwise.tables.formats.json_table import JsonTable
@@ -24,6 +24,5 @@ __all__ = [
     "read_as",
     "read_cells",
     "read_table",
-    "read_values",
     "store_table",
 ]

@@ -1,8 +1,8 @@
 """From a column's raw cells to its values: the one way, for uploads and predictions alike."""
 
-import math
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from foldwise.tables.words import TRUTH, word_kinds
 _GLANCE = 8
 _WHOLE = re.compile(r"-?[0-9]{1,15}")
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+)?")
+_FIRST_TICK, _LAST_TICK = np.array([datetime.min, datetime.max], "M8[us]").astype(np.int64)
 _TYPED_KINDS = {DOUBLE: Kind.NUMBER, BOOLEAN: Kind.BOOLEAN, TIME: Kind.DATE}
 
 
@@ -52,17 +53,6 @@ def read_cells(cells: pa.Array | Sequence[Any], column: Column, first_row: int =
     return examine(raw).read(column, first_row)
 
 
-def read_values(cells: Sequence[Any], column: Column, first_row: int = 1) -> list[Any]:
-    """Do as `read_cells` does, for a few Python values; a datetime becomes microseconds."""
-    if column.type == "number":
-        if all(type(c) is float and math.isfinite(c) for c in cells):
-            return list(cells)
-    elif column.holds_labels and all(type(cell) is str for cell in cells):
-        return [arrays.tidy(cell) or None for cell in cells]
-    values = read_cells(cells, column, first_row)
-    return list((values.cast(pa.int64()) if column.type == "datetime" else values).to_pylist())
-
-
 def examine(raw: pa.Array) -> "Typed | Spelled":
     if raw.type == TEXT:
         return _cast(arrays.without_empties(raw)) or Spelled(raw)
@@ -70,6 +60,8 @@ def examine(raw: pa.Array) -> "Typed | Spelled":
         if np.isinf(raw.to_numpy(zero_copy_only=False)).any():
             return Spelled(raw)
         raw = arrays.masked(raw, np.isfinite(numbers))
+    if raw.type == TIME and not _on_the_calendar(raw):
+        return Spelled(raw)
     return Typed(raw, raw, _TYPED_KINDS[raw.type])
 
 
@@ -218,7 +210,8 @@ def _cast(text: pa.Array) -> Typed | None:
             if _only_whole(text):
                 return _finite(text, Kind.NUMBER)
         elif all(map(_ISO_DATE.fullmatch, first)):
-            return Typed(text, text.cast(TIME), Kind.DATE)
+            if _on_the_calendar(times := text.cast(TIME)):
+                return Typed(text, times, Kind.DATE)
         elif "point" in map(sure_mark, first):
             return _finite(text, Kind.POINT)
     except pa.ArrowInvalid:
@@ -230,6 +223,12 @@ def _finite(text: pa.Array, kind: Kind) -> Typed | None:
     values = text.cast(DOUBLE)
     largest = np.abs(arrays.doubles(values)).max(initial=0)
     return Typed(text, values, kind) if largest < EXACT_BELOW else None
+
+
+def _on_the_calendar(times: pa.Array) -> bool:
+    """Databases write year 0, or the largest time there is, where they mean "never"."""
+    ticks = arrays.doubles(times).view(np.int64)
+    return bool(ticks.min(initial=0) >= _FIRST_TICK and ticks.max(initial=0) <= _LAST_TICK)
 
 
 def _only_whole(text: pa.Array) -> bool:

@@ -92,7 +92,7 @@ def _midnight(year: Whole, month: Whole, day: Whole) -> tuple[Whole, Mask]:
     """Return each day's start, and whether the calendar has such a day."""
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
-    real = (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
+    real = (year >= 1) & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
     return days.astype("datetime64[us]").astype(np.int64), real
 
 

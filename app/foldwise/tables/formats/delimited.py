@@ -10,7 +10,7 @@ from foldwise.errors import InvalidInput, quoted
 from foldwise.tables.arrays import DOUBLE, TEXT
 from foldwise.tables.columns import Mark
 from foldwise.tables.formats import footer
-from foldwise.tables.formats.content import BLOCK, Content, line_number, release
+from foldwise.tables.formats.content import Content, line_number, release
 from foldwise.tables.formats.dialect import settle_dialect, table_start, top_lines
 from foldwise.tables.formats.header import Header, Row, find_header, is_comment
 from foldwise.tables.formats.quotes import check_quotes, row_pieces
@@ -23,8 +23,8 @@ from foldwise.tables.words import GAP_WORDS
 _FEWEST_PIECES, _SMALLEST_PIECE, _LARGEST_PIECE = 8, 4 * 2**20, 64 * 2**20
 # Past this width, fewer visits to each column gain more than the overlap does.
 _WIDE = 300
-# Arrow converts a block column by column, which is fastest while the block stays in cache.
-_ROWS_A_BLOCK = 1000
+# Arrow converts a block column by column, which is fastest in cache but with many rows.
+_BLOCK_BYTES, _ROWS_A_BLOCK = 4 * 2**20, 1000
 _BOTTOM_BYTES = 2**16
 
 
@@ -82,7 +82,7 @@ class _File:
         quoted_cells = self._content.find(self._dialect.quote.encode(), start, end) >= 0
         reading = pyarrow.csv.ReadOptions(
             use_threads=False,
-            block_size=min(block or max(BLOCK, _ROWS_A_BLOCK * self._row_bytes), 2**31 - 1),
+            block_size=min(block or max(_BLOCK_BYTES, _ROWS_A_BLOCK * self._row_bytes), 2**31 - 1),
             column_names=list(map(str, range(self._width))),
         )
         parsing = pyarrow.csv.ParseOptions(

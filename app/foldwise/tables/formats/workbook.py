@@ -27,6 +27,7 @@ _LARGE_SHEET, _SPARSEST = 2**22, 100
 _SHORT_TEXT = 100
 _FILLED_CELL = re.compile(rb"""r\s*+=\s*+["']([A-Za-z]{1,7}+[0-9]{1,10}+)["'][^>/]*+>""")
 _SHARED_TEXT = re.compile(rb"""=["']s["'][^>]*+>\s*+<(?:\w+:)?v>([0-9]{1,10})<""")
+_DAMAGE = CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError
 _TEXT_END = re.compile(rb"</(?:\w+:)?si>")
 
 
@@ -37,7 +38,7 @@ def read_workbook(content: Content, request: Request) -> RawTable:
         with CalamineWorkbook.from_filelike(pa.BufferReader(content)) as workbook:
             sheet = _chosen_sheet(workbook, request)
             rows: list[list[Any]] = sheet.to_python(empty_as_none=True)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except _DAMAGE as error:
         raise damaged("workbook", error) from None
     top = _spelled(rows[:TOP_ROWS])
     if not sheet.start or not any(map(any, top)):
