@@ -8,7 +8,17 @@ from importlib.metadata import version
 
 from benchmarks.harness import QUICK_TARGET, MissingPeer
 
-MODULES = ("regression", "classifiers", "kernels", "serving", "uploads", "jobs", "survey", "growth")
+MODULES = (
+    "regression",
+    "classifiers",
+    "kernels",
+    "diagnostics",
+    "serving",
+    "uploads",
+    "jobs",
+    "survey",
+    "growth",
+)
 HEADER = ("Work", "Foldwise", "Fastest peer", "Ratio", "Target", "Peak memory", "Notes")
 
 

@@ -74,6 +74,11 @@ class Sweep(ABC):
         The shape is (repeats, rows, width), with NaN for a row that no fold holds out.
         """
 
+    def outputs(self, candidates: Sequence[Params], fold: int) -> Tensor:
+        """Return scored candidates' outputs on one fold's held-out rows, stacked."""
+        repeat, rows = self.problem.folds.locate(fold)[0], self.problem.folds.validation(fold)
+        return np.array([self.held_out(candidate)[repeat, rows] for candidate in candidates])
+
     @abstractmethod
     def refit(self, candidate: Params) -> Fit:
         """Fit on all the rows; raise TrainingFailed if no such model exists."""

@@ -101,6 +101,17 @@ class LeastSquaresSweep(Sweep):
             list(problem.scan(repeat, predict, self.layout(candidate).size))
         return outputs
 
+    def outputs(self, candidates: Sequence[Params], fold: int) -> Tensor:
+        """Read the rows once for all the candidates of a layout."""
+        rows = self.problem.folds.validation(fold)
+        outputs = np.empty((len(candidates), len(rows), 1))
+        for layout, places in self.by_layout(candidates).items():
+            fits = [self.fold_fits(candidates[place])[fold] for place in places]
+            fit = fits[0]._replace(coefficients=np.vstack([own.coefficients for own in fits]))
+            for span in spans(len(rows), layout.size):
+                outputs[places, span, 0] = _outputs(fit, self.problem.design.read(rows[span]))
+        return outputs
+
     def refit(self, candidate: Params) -> Fit:
         solution = self.solve(self.centred(self.layout(candidate), None), [candidate], final=True)
         details = {"coefficients": describe_coefficients(solution.encoder, solution.coefficients)}

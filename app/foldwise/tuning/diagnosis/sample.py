@@ -16,6 +16,8 @@ from foldwise.solvers.arrays import Indices, Matrix, Vector
 
 # Enough rows to see a gain of a few per cent; a wide table gets fewer, to bound the values read.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2500, 500, 1_000_000
+# Only to reach the fewest rows may it read so many times that.
+_OVERDRAFT = 10
 _MOST_PARTS = 5
 # A number target is cut into this many bands, which can follow any simple shape.
 _BANDS = 8
@@ -32,8 +34,10 @@ class Sample:
     @classmethod
     def draw(cls, problem: Problem, times: int = 1) -> Self:
         layout = Layout(problem.design.schema)
-        count = np.clip(_MOST_CELLS // max(layout.size, 1), _FEWEST_ROWS, _MOST_ROWS)
-        return cls.of(problem, layout, some_rows(problem.design.size, times * int(count)))
+        affordable = _MOST_CELLS // max(layout.size, 1)
+        fewest = min(_FEWEST_ROWS, _OVERDRAFT * affordable + 1)
+        count = max(times * min(affordable, _MOST_ROWS), fewest)
+        return cls.of(problem, layout, some_rows(problem.design.size, count))
 
     @classmethod
     def of(cls, problem: Problem, layout: Layout, rows: Indices) -> Self:

@@ -99,10 +99,10 @@ def _predict(
         return np.zeros_like(unseen), predictions
     weights = np.concatenate([problem.weights[train] * counts[train], problem.weights[validation]])
     search = holdout(outcome, outcome.selected.search, train, validation, weights)
-    for own, fit in zip(predictions, search.score(line), strict=True):
-        outputs = search.sweep.held_out(fit.params)[0, len(train) :]
-        values = decide(outputs) if problem.classes else search.scoring.predicted(outputs)
-        own[unseen] = values if fit.converged else np.nan
+    converged = np.array([[fit.converged] for fit in search.score(line)])
+    outputs = search.sweep.outputs(line, 0)
+    values = decide(outputs) if problem.classes else search.scoring.predicted(outputs)
+    predictions[:, unseen] = np.where(converged, values, np.nan)
     return unseen, predictions
 
 
