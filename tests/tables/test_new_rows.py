@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foldwise.errors import InvalidInput
-from foldwise.tables import Column, read_cells, read_values
+from foldwise.tables import Column, read_cells
 from tests.tables.helpers import WRITERS, one_column, refusal, stored
 
 CELLS = [3, 3.0, 1.234, "3", "1.234", "1,234", "2.5", "01", "", " a ", "NA", None, True, "TRUE"]
@@ -17,9 +17,9 @@ COLUMNS = [Column("x", kind) for kind in ("number", "category", "boolean", "date
 COLUMNS += [Column("x", "number", "comma", True), Column("x", "datetime", day_first=False)]
 
 
-def outcome(read, cells, column):
+def outcome(cells, column):
     try:
-        return read(cells, column)
+        return read_cells(cells, column)
     except InvalidInput:
         return None
 
@@ -27,11 +27,9 @@ def outcome(read, cells, column):
 @given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=4))
 def test_no_value_depends_on_its_neighbours(cells):
     for column in COLUMNS:
-        alone = [outcome(read_cells, [cell], column) for cell in cells]
-        together = outcome(read_cells, cells, column)
+        alone = [outcome([cell], column) for cell in cells]
+        together = outcome(cells, column)
         assert together == (None if any(a is None for a in alone) else pa.concat_arrays(alone))
-        if together is not None and column.type != "datetime":
-            assert read_values(cells, column) == together.to_pylist()
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -77,7 +75,8 @@ def test_numbers_keep_the_training_marks():
 
 def test_levels_are_recognised_however_they_are_sent():
     (zip_code,) = one_column("01234", "75001").columns
-    keys = map(zip_code.level_key, read_values([1234, "01234", 1234.0, "1234.0"], zip_code))
+    levels = read_cells([1234, "01234", 1234.0, "1234.0"], zip_code).to_pylist()
+    keys = map(zip_code.level_key, levels)
     assert set(keys) == {zip_code.level_key("01234")}
     (clashing,) = one_column("01", "1").columns
     assert clashing.level_key("01") != clashing.level_key("1")
