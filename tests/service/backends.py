@@ -71,6 +71,14 @@ class Backend:
         self._process.send_signal(self.stop_signal)
         self._process.wait()
 
+    @contextmanager
+    def away(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
     def _started(self):
         assert self._process.poll() is None, (self.folder / "log").read_text()
         return self.answers()

@@ -8,15 +8,18 @@ Words in a job's name decide what happens before it trains as usual:
     poison  kills its process
     greedy  takes memory until it is stopped
     buggy   raises an exception
+    cold    spends its time held as if compiling a kernel
 
-A ridge search over several degrees is cut into pieces, as large kernel searches are.
-New processes import the main module again, so the changes reach them too.
+Warming up is a job named `cold-held-warm-up`. A ridge search over several degrees is cut into
+pieces, as large kernel searches are. New processes import the main module again, so the changes
+reach them too.
 """
 
 import os
 import signal
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 from foldwise.cli import main
@@ -27,10 +30,14 @@ _child_main = child._main
 
 
 def misbehave(name, step):
+    from numba.core.event import trigger_event
+
     with (GATES / name).open("a") as starts:
         starts.write(f"{step} {os.getpid()}\n")
-    while "held" in name and not any((GATES / f"{name}.{s}").exists() for s in (step, "all")):
-        time.sleep(0.02)
+    gates = GATES / f"{name}.{step}", GATES / f"{name}.all"
+    with trigger_event("numba:compile") if "cold" in name else nullcontext():
+        while "held" in name and not any(gate.exists() for gate in gates):
+            time.sleep(0.02)
     if "slow" in name:
         time.sleep(0.25)
     if "poison" in name:
@@ -65,6 +72,7 @@ def rig_numerics():
         return ("degree", degrees) if degrees > 1 else None
 
     plan.check, training.train, training.train_piece = rigged_check, rigged_train, rigged_piece
+    training.warm_up = lambda: misbehave("cold-held-warm-up", "whole")
     FAMILIES["ridge"].piece_axis = piece_axis
 
 

@@ -123,12 +123,23 @@ def test_a_database_outage_is_named_and_a_running_job_outlasts_it(cluster, serve
     rig, api, (postgres, _) = cluster.rig, cluster.api, servers
     job = api.submit(**SPEC, name="held-outage")
     rig.child("held-outage")
-    postgres.stop()
-    try:
-        refusal(api.http.get("/ready"), 503, "database_unavailable")
-        refusal(api.http.post("/jobs", json=SPEC), 503, "database_unavailable")
-        assert api.http.get("/health").is_success
-        rig.release("held-outage")
-    finally:
-        postgres.start()
-    succeeded(api, job)
+    with api.http.stream("GET", f"/jobs/{job['id']}/events") as events:
+        lines = events.iter_lines()
+        next(lines)
+        with postgres.away():
+            refusal(api.http.get("/ready"), 503, "database_unavailable")
+            refusal(api.http.post("/jobs", json=SPEC), 503, "database_unavailable")
+            assert api.http.get("/health").is_success
+            rig.release("held-outage")
+        assert '"succeeded"' in "".join(lines)
+
+
+def test_an_object_store_outage_is_named_and_a_trained_job_waits_for_it(cluster, servers):
+    rig, api, (_, objects) = cluster.rig, cluster.api, servers
+    job = api.submit(**SPEC, name="held-unsaved")
+    rig.child("held-unsaved")
+    with objects.away():
+        rig.release("held-unsaved")
+        refusal(api.http.post("/datasets", json=table()), 503, "storage_unavailable")
+        eventually(lambda: "object store" in (api.job(job["id"])["note"] or ""))
+    assert len(results(api, succeeded(api, job))["folds"]) == 5

@@ -122,3 +122,20 @@ def test_a_job_that_outgrows_the_budget_is_stopped(server):
     job = server.submit(PATIENCE, **SPEC, name="greedy")
     assert job["error"]["code"] == "out_of_memory"
     assert "FOLDWISE_WORKER_MEMORY" in job["error"]["detail"]
+
+
+def test_a_first_job_does_not_wait_for_the_warm_up_and_says_when_it_compiles(tmp_path):
+    rig = Rig(tmp_path)
+    with rig.server(warm_up=True) as server:
+        compiler = rig.child("cold-held-warm-up")
+        eventually(lambda: compiler.nice() == min(server.process.nice() + 19, 19))
+        job = server.submit(**SPEC, name="cold-held")
+        rig.child("cold-held")
+        eventually(lambda: "compiles" in (server.job(job["id"])["note"] or ""))
+        rig.release("cold-held")
+        succeeded(server, job)
+        assert server.http.get("/ready").json()["warm_workers"] == 0
+
+        rig.release("cold-held-warm-up")
+        eventually(lambda: server.http.get("/ready").json()["warm_workers"] == 1)
+        assert not is_running(compiler)

@@ -79,7 +79,7 @@ async def submit_job(
     else:
         job = await asyncio.to_thread(submit, await read_json_body(request, service.settings), None)
     if wait:
-        job = await service.watcher.wait(job.id, wait)
+        job = await service.watcher.wait(job.id, wait, job)
     return json_answer(shown(job), 202, {"Location": f"/jobs/{job.id}"})
 
 

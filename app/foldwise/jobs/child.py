@@ -43,7 +43,9 @@ Outcome: TypeAlias = Draft | FoldwiseError | None
 class Gauge(ctypes.Structure):
     """Progress in shared memory, so that reporting it costs the numerics nothing."""
 
-    _fields_ = [(name, ctypes.c_int64) for name in ("done", "total", "preparing", "compilations")]
+    _fields_ = [
+        (name, ctypes.c_int64) for name in ("done", "total", "preparing", "compilations", "stalled")
+    ]
 
 
 class ChildDied(Exception):

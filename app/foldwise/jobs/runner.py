@@ -26,6 +26,7 @@ _RETRY_SECONDS = 1
 # The interpreter, its libraries and the compiler, which are no part of a job's budget.
 _PROCESS_BYTES = 2**30
 _PREPARING = "Loading numerical code. The first use after installing compiles it, once."
+_STALLED = "Waiting for the object store, which does not answer."
 
 
 class _Ended(Exception):
@@ -75,14 +76,11 @@ class Runner:
             logger.info("Job %s %s.", ended.id, ended.status)
 
     def _train(self, job: Job, piece: int | None) -> files.Draft | None:
-        """Try again if the process dies, or for as long as the object store is away."""
+        """Try again if the process dies."""
         deaths = 0
         while True:
             try:
                 return self._try(job, piece)
-            except Unavailable as error:
-                time.sleep(_RETRY_SECONDS)
-                self._advance(job, 0, note=error.detail)
             except ChildDied as death:
                 logger.warning("The process training job %s died (%s).", job.id, death)
                 if (deaths := deaths + 1) == TRIES:
@@ -105,10 +103,11 @@ class Runner:
 
     def _supervise(self, job: Job, child: Child, worked: float) -> None:
         gauge = child.gauge
-        progress = {"note": _PREPARING if gauge.preparing else None}
+        note = _PREPARING if gauge.preparing else _STALLED if gauge.stalled else None
+        progress: dict[str, object] = {"note": note}
         if gauge.total and not job.pieces:
             progress |= {"done": min(gauge.done, gauge.total), "total": gauge.total}
-        seconds = self._advance(job, 0 if gauge.preparing else worked, **progress)
+        seconds = self._advance(job, 0 if note else worked, **progress)
         if seconds > job.spec["timeout_seconds"]:
             raise _timed_out(job.spec["timeout_seconds"])
         if child.private_bytes() > self._settings.worker_memory + _PROCESS_BYTES:

@@ -2,14 +2,16 @@
 
 import gc
 import logging
+import time
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from multiprocessing.connection import Connection
+from typing import TypeVar
 
 import pyarrow as pa
 from numba.core import event
 
-from foldwise.errors import FoldwiseError, TrainingFailed
+from foldwise.errors import FoldwiseError, TrainingFailed, Unavailable
 from foldwise.jobs.child import Gauge, Outcome, Task
 from foldwise.jobs.limits import job_budget
 from foldwise.jobs.processes import finish_starting
@@ -20,10 +22,12 @@ from foldwise.tuning import training
 from foldwise.tuning.spec import JobSpec
 
 logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
 
 # Jobs in a row tend to read one dataset, which stays mapped between them. After this pause it
 # is let go, or a deleted one would keep its disk space.
 _IDLE_SECONDS = 30
+_RETRY_SECONDS = 1
 
 
 class Trainer:
@@ -32,7 +36,7 @@ class Trainer:
         self._blobs = open_blobs(settings)
         self._gauge = gauge
         self._open: Callable[[str], pa.Table] = lru_cache(2)(
-            partial(files.open_dataset, self._blobs)
+            partial(self._with_blobs, files.open_dataset)
         )
 
     def serve(self, pipe: Connection) -> None:
@@ -62,20 +66,33 @@ class Trainer:
         inputs = JobSpec.model_validate(task.spec), self._open(task.dataset), test_table
         if task.piece is not None:
             piece = training.train_piece(*inputs, self._budget, task.piece)
-            files.save_piece(self._blobs, task.job, task.piece, piece)
+            self._with_blobs(files.save_piece, task.job, task.piece, piece)
             return None
         pieces = list(self._pieces(task))
         trained = training.train(*inputs, self._budget, self._report, pieces)
-        return files.save_model(self._blobs, task.model, trained)
+        return self._with_blobs(files.save_model, task.model, trained)
 
     def _pieces(self, task: Task) -> Iterator[files.Plain]:
         """A piece that is gone, as it may be from a backup, is only work to do again."""
         for index in range(task.pieces):
             try:
-                yield files.load_piece(self._blobs, task.job, index)
+                yield self._with_blobs(files.load_piece, task.job, index)
             except FoldwiseError as error:
                 if error.code != "damaged_file":
                     raise
+
+    def _with_blobs(self, use: Callable[..., Result], *arguments: object) -> Result:
+        """Wait for the object store to come back, or hours of training could go with it."""
+        try:
+            while True:
+                try:
+                    return use(self._blobs, *arguments)
+                except Unavailable as error:
+                    logger.warning(error.detail)
+                    self._gauge.stalled = 1
+                    time.sleep(_RETRY_SECONDS)
+        finally:
+            self._gauge.stalled = 0
 
     def _report(self, done: int, total: int) -> None:
         self._gauge.done, self._gauge.total = done, total

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from pathlib import Path
 
+from foldwise.errors import Unavailable
 from foldwise.jobs.bells import Bell
 from foldwise.storage.jobs import Job, Jobs
 
@@ -29,22 +30,31 @@ class Watcher:
         self._closed = True
         self._bell.remove()
 
-    async def wait(self, job: str, seconds: float) -> Job:
+    async def wait(self, job: str, seconds: float, known: Job | None = None) -> Job:
         """Return the job once it has ended or the time is up."""
         deadline = asyncio.get_running_loop().time() + seconds
-        async with aclosing(self.follow(job)) as states:
+        async with aclosing(self.follow(job, known)) as states:
             async for state in states:
                 if asyncio.get_running_loop().time() >= deadline:
                     return state
         return state
 
-    async def follow(self, job: str) -> AsyncGenerator[Job, None]:
-        """Yield the job now, and again at every look, until it ends."""
+    async def follow(self, job: str, state: Job | None = None) -> AsyncGenerator[Job, None]:
+        """Yield the job now, and again at every look, until it ends.
+
+        While the database is away its last known state stands: an error would tell whoever had
+        just submitted the job that it was not accepted.
+        """
         ended, pause = asyncio.Event(), _FIRST_POLL_SECONDS
         self._followers[job].add(ended)
         try:
             while True:
-                yield (state := await asyncio.to_thread(self._jobs.get, job))
+                try:
+                    state = await asyncio.to_thread(self._jobs.get, job)
+                except Unavailable:
+                    if state is None:
+                        raise
+                yield state
                 if state.ended or self._closed:
                     return
                 with suppress(TimeoutError):
