@@ -105,7 +105,7 @@ class Job(NamedTuple):
 
 
 def time_job(server, **spec) -> Job:
-    """Time `POST /jobs` to `succeeded` on a warm service; the first run warms it, and is watched."""
+    """Time `POST /jobs` to `succeeded` on a warm service. A first, watched run warms it."""
     with PeakMemory(server.process) as peak:
         server.train(**spec)
     seconds, model = best_of(lambda: server.train(**spec))

@@ -1,11 +1,12 @@
-"""Kernel machines: searches of 6 Cs by 3 gammas on 5 folds, and one fit on all of MNIST."""
+"""Kernel machines: searches of 6 Cs by 3 gammas on 5 folds, and one fit on all of MNIST.
+
+The peer is scikit-learn-intelex. scikit-learn's own LIBSVM is slower on each of these.
+"""
 
 import os
-from functools import partial
 from pathlib import Path
 
 import numpy as np
-from sklearn import svm
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 
 from benchmarks.harness import (
@@ -13,7 +14,6 @@ from benchmarks.harness import (
     Result,
     best_of,
     correlated,
-    fastest,
     service,
     time_job,
     upload_arrays,
@@ -44,19 +44,13 @@ def grid_search(estimator, x, y, grid):
 
 
 def compare(work, kind, x, y, gamma, target, scale="standard"):
+    estimator = accelerated("SVR" if kind == "svr" else "SVC")
+    metric = "mse" if kind == "svr" else "accuracy"
     grid = {"C": COSTS, "gamma": [gamma / 4, gamma, gamma * 4]}
     with service() as server:
         spec = {"model": {"type": kind} | grid, "preprocessing": {"scale": scale}}
         job = time_job(server, dataset=upload_arrays(server, x, y), target="y", **spec)
-    estimator, metric = ("SVR", "mse") if kind == "svr" else ("SVC", "accuracy")
-    name, peer = fastest(
-        {
-            "GridSearchCV on scikit-learn-intelex": lambda: grid_search(
-                accelerated(estimator), x, y, grid
-            ),
-            "GridSearchCV on LIBSVM": partial(grid_search, getattr(svm, estimator), x, y, grid),
-        }
-    )
+    name, peer = "GridSearchCV on scikit-learn-intelex", grid_search(estimator, x, y, grid)
     scores = f"CV {metric} {job.report['mean'][metric]:.4f}; the peer's {peer.value:.4f}"
     work += ", 6 Cs × 3 gammas, 5 folds"
     yield Result(work, job.seconds, name, peer.seconds, target, memory=job.memory, note=scores)
@@ -93,7 +87,6 @@ def rbf_digits():
 
 
 def poly_mnist():
-    """LIBSVM takes many times as long as intelex here, and is not run."""
     file, estimator = mnist_file(), accelerated("SVC")
     x, y = digits(file["x_train"]), file["y_train"].astype(int)
     test = digits(file["x_test"]), file["y_test"].astype(int)

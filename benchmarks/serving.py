@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -207,8 +208,8 @@ def large_file():
     with service() as server:
         dataset = upload_arrays(server, x[:2000], y[:2000])
         server.train(dataset=dataset, target="y", name="bench", model=RIDGE)
-        request = {"content": body, "headers": {"Accept": "text/csv"}}
-        ours = best_of(lambda: server.http.post("/predict?model=bench", **request))
+        post = partial(server.http.post, "/predict?model=bench", headers={"Accept": "text/csv"})
+        ours = best_of(lambda: post(content=io.BytesIO(body)))
     assert ours.value.text.count("\n") == len(x) + 1
     work = f"Predict a million rows, {len(body) / 1e6:.0f} MB of CSV in and CSV out"
     peer = "pyarrow and scikit-learn, with no HTTP"

@@ -78,6 +78,12 @@ def test_the_path_is_the_folds_mean_weights(kind, oracle):
     )
 
 
+def test_the_path_leads_with_the_terms_that_matter_in_the_selected_model():
+    frame = numeric_frame(noise=3).assign(shop=[f"s{row % 70}" for row in range(200)])
+    path = run({"model": {"type": "ridge"}}, frame).report["coefficient_path"]
+    assert path["terms"][0]["term"] == "x0"
+
+
 def test_stability_is_the_share_of_folds_that_keep_a_term():
     frame = numeric_frame(100, 12)
     report = run({"model": {"type": "lasso", "alpha": 0.08}}, frame).report

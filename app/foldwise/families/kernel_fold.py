@@ -92,4 +92,6 @@ class KernelFold:
             terms[span] = columns.T
 
         team.map(fill, spans(*terms.shape))
-        return StoredPoints.store(Points.of(terms), team) if store else Points.of(terms)
+        points = Points.of(terms)
+        # A linear kernel is used through its terms.
+        return StoredPoints.store(points, team) if store and kernel != "linear" else points

@@ -126,7 +126,9 @@ class LeastSquaresSweep(Sweep):
         if len(line) < 2:
             return {}
         weights = self.mean_weights(line)
-        return describe_path(layout, "alpha", [c["alpha"] for c in line], weights)
+        return describe_path(
+            layout, "alpha", [c["alpha"] for c in line], weights, selected["alpha"]
+        )
 
     def mean_weights(self, line: Sequence[Params]) -> Matrix:
         """Average the folds' weights, which are at hand where a fit on all the rows is not."""

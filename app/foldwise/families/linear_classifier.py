@@ -150,7 +150,8 @@ class LinearClassifierSweep(Sweep):
         weights = np.array([self.fold_weights(candidate).mean(axis=0) for candidate in line])
         # With more than two classes, a term is shown by the length of its weights.
         shown = weights[:, 0] if self.problem.width == 1 else np.linalg.norm(weights, axis=1)
-        return describe_path(self.tiling(selected).layout, "C", [c["C"] for c in line], shown)
+        layout = self.tiling(selected).layout
+        return describe_path(layout, "C", [c["C"] for c in line], shown, selected["C"])
 
     def tiling(self, candidate: Params) -> Tiling:
         layout = self.layout(candidate)

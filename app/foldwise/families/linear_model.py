@@ -62,10 +62,12 @@ def describe_coefficients(
 
 
 def describe_path(
-    layout: Layout, name: str, values: Sequence[float], path: Matrix
+    layout: Layout, name: str, values: Sequence[float], path: Matrix, selected: float
 ) -> dict[str, Any]:
     """Report the largest terms' weights, shape (values, terms), along one hyperparameter."""
-    largest = np.argsort(-np.abs(path).sum(axis=0), kind="stable")[:_PATH_TERMS]
+    # By their size in the selected model: under a weak penalty, rare levels outgrow what matters.
+    nearest = min(int(np.searchsorted(values, selected)), len(values) - 1)
+    largest = np.lexsort([-np.abs(path).sum(axis=0), -np.abs(path[nearest])])[:_PATH_TERMS]
     terms = [{"term": layout.names[term], "values": path[:, term].tolist()} for term in largest]
     return {"coefficient_path": {"parameter": name, "values": list(values), "terms": terms}}
 

@@ -30,7 +30,7 @@ _VERDICTS = {
 
 
 def _settings(params: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} {setting(value)}" for name, value in params.items())
+    return ", ".join(f"{name}\N{NO-BREAK SPACE}{setting(value)}" for name, value in params.items())
 
 
 def _brief(name: object) -> str:

@@ -103,7 +103,7 @@ def _picker(keys: Sequence[int] | Sequence[str]) -> Picker:
 
 def packed(numbers: Sequence[float]) -> Matrix:
     """Twice as fast as `np.array`, which first looks for each element's type."""
-    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
+    return np.frombuffer(struct.Struct(f"{len(numbers)}d").pack(*numbers))
 
 
 def _doubles(cells: list[Any]) -> Matrix:

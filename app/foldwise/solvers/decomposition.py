@@ -66,7 +66,8 @@ def solve(kernel: Kernel, points: Points, dual: Dual, costs: Vector, means: Mean
 class _Rounds:
     def __init__(self, kernel: Kernel, points: Points, dual: Dual, means: Means) -> None:
         self._kernel, self._points, self._dual, self._team = kernel, points, dual, means.team
-        self._cache = RowCache(kernel, points, means.cache, means.team)
+        linear = kernel.name == "linear"
+        self._cache = None if linear else RowCache(kernel, points, means.cache, means.team)
         self._square = np.empty(min(len(points), smo.MOST_ROWS) ** 2, points.norms.dtype)
         self._gains, self._costs = np.empty((2, len(points)))
         self._moved = np.zeros(len(points))  # how far each row has moved of late
@@ -107,11 +108,18 @@ class _Rounds:
             spent += smo.improve(self._kernel_among(rows), own, tolerance, spent, limit)
             changes = own.coefficients - dual.coefficients[rows]
             dual.coefficients[rows] = own.coefficients
-            self._cache.subtract(dual.residual, rows, changes)
+            self._pass_on(rows, changes)
             self._moved *= 0.5
             self._moved[rows] += np.abs(changes)
             room = min(_GROWTH * room, _MOST_FREE)
             yield
+
+    def _pass_on(self, rows: Indices, changes: Vector) -> None:
+        residual, terms = self._dual.residual, self._points.terms
+        if self._cache is None:  # a linear kernel's rows add up to one change of w
+            residual -= terms @ (changes @ terms[rows]).astype(terms.dtype)
+        else:
+            self._cache.subtract(residual, rows, changes)
 
     def _kernel_among(self, rows: Indices) -> Matrix:
         points, out = self._points[rows], self._square[: len(rows) ** 2].reshape(len(rows), -1)

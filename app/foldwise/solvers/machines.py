@@ -102,12 +102,15 @@ def outputs(
     weights = machines.coefficients[:, :, support].transpose(1, 0, 2)
     weights = weights.astype(own.norms.dtype, order="C").reshape((groups - 1) * costs, len(support))
     first, second = np.triu_indices(groups, 1)
+    parts = [(weights[:, a:b], slice(a, b)) for a, b in pairwise(starts)]
+    if linear := kernel.name == "linear":  # each group's vectors add up to its share of w
+        parts = [(part @ vectors.terms[rows], slice(None)) for part, rows in parts]
 
     def block(span: slice) -> Tensor:
-        values = kernel.between(vectors, points[span])
+        values = points.terms[span].T if linear else kernel.between(vectors, points[span])
         sums = np.empty((groups, groups - 1, costs, values.shape[1]), values.dtype)
-        for own_sums, (a, b) in zip(sums, pairwise(starts), strict=True):
-            np.matmul(weights[:, a:b], values[a:b], out=own_sums.reshape(len(weights), -1))
+        for own_sums, (part, rows) in zip(sums, parts, strict=True):
+            np.matmul(part, values[rows], out=own_sums.reshape(len(weights), -1))
         duels = sums[first, second - 1] + sums[second, first] + machines.intercepts.T[..., None]
         return settle(duels.reshape(len(first), -1), groups).reshape(-1, *sums.shape[2:])
 

@@ -62,6 +62,7 @@ class Finding:
     curved: bool = False  # whether the winner owes its lead to more than straight lines
     # Its main effects: the sample's terms in pairs, of which an equal pair is a curve.
     effects: list[tuple[int, ...]] = field(default_factory=list)
+    faint: bool = False  # whether the model beats the constant only narrowly
 
 
 def judge_fit(outcome: Outcome, sample: Sample, table: pa.Table) -> Finding:
@@ -95,7 +96,9 @@ def _hear(outcome: Outcome, judge: Judge, sample: Sample, rows: int) -> Finding:
     hinted = any(
         c.comparison.share > _WORTHWHILE[c.simpler] and c.comparison.z > _HINT for c in contests
     )
-    return Finding("good_fit", _sure(enough and own >= _CERTAIN and not hinted), sample, contests)
+    faint = bool(own < _CERTAIN)
+    sure = enough and not faint and not hinted
+    return Finding("good_fit", _sure(sure), sample, contests, faint=faint)
 
 
 def _sure(certain: bool) -> Confidence:

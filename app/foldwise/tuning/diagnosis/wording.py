@@ -69,7 +69,8 @@ def _evidence(finding: Finding, outcome: Outcome) -> str:
     if finding.verdict == "no_signal":
         return "Neither it nor a simpler or more flexible probe beats the constant beyond chance."
     if winner is None:
-        return "No simpler or more flexible probe does clearly better."
+        doubt = " Its lead over the constant is narrow, and may be luck." * finding.faint
+        return f"No simpler or more flexible probe does clearly better.{doubt}"
     scores = (
         f"scores {figure(winner.score)} against the model's {figure(winner.model_score)} on the "
         f"same {len(winner.rival.rows):,} held-out rows"
