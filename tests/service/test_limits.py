@@ -166,7 +166,7 @@ def test_a_job_past_the_memory_budget_is_refused(server):
 
 
 def test_leave_one_out_that_cannot_finish_is_refused(server):
-    x = np.random.default_rng(0).normal(size=(2, 300_000))
+    x = np.random.default_rng(0).normal(size=(2, 1_000_000))
     file = io.BytesIO()
     pyarrow.parquet.write_table(pa.table({"x": x[0], "y": x[1] > 0}), file)
     spec = {"target": "y", "model": {"type": "logistic"}, "cv": {"method": "loo"}}

@@ -111,8 +111,11 @@ class Cost(NamedTuple):
 class Family(ABC):
     options: ClassVar[type[Options]]
     task: ClassVar[Task]
-    sweep: ClassVar[Callable[[Problem, Any], Sweep]]
+    sweep: ClassVar[type[Sweep]]
     logits: ClassVar[bool] = False  # classifiers without them are calibrated on held-out outputs
+
+    def start(self, problem: Problem, options: Any) -> Sweep:
+        return self.sweep(problem, options)
 
     @abstractmethod
     def cost(self, options: Any, size: Size) -> Cost:

@@ -1,7 +1,7 @@
 """The elastic net, RSS/2m + alpha (r |w|_1 + (1 - r) |w|^2 / 2), and at r = 1 the lasso."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -81,7 +81,7 @@ class ElasticNetSweep(LeastSquaresSweep):
 
 
 class ElasticNet(LeastSquaresFamily):
-    options: type[Options] = ElasticNetOptions  # type: ignore[misc]
+    options: ClassVar[type[Options]] = ElasticNetOptions
     sweep = ElasticNetSweep
     default_alphas = _ALPHAS
 

@@ -99,7 +99,7 @@ class Folds:
 
     def sums(self, values: Vector) -> tuple[Vector, Vector]:
         """Sum a value of each row over every fold's training rows and validation rows."""
-        own = np.array([np.bincount(parts, values, self.size) for parts in self.parts])
+        own = np.array([np.bincount(parts, values, self.size) for parts in self.parts], float)
         before = np.cumsum(own, axis=1)[:, :-1]
         if self.ordered:
             return before.ravel(), own[:, 1:].ravel()

@@ -150,15 +150,14 @@ class LogisticDescentSweep(LogisticSweep):
         return self._solver.run(surface, ridges, lassos, group)
 
 
-def _sweep(problem: Problem, options: LogisticOptions) -> LogisticSweep:
-    return (LogisticDescentSweep if options.solver else LogisticSweep)(problem, options)
-
-
 class Logistic(LinearFamily):
     options = LogisticOptions
     task = "classification"
-    sweep = _sweep
+    sweep = LogisticSweep
     logits = True
+
+    def start(self, problem: Problem, options: LogisticOptions) -> LogisticSweep:
+        return (LogisticDescentSweep if options.solver else LogisticSweep)(problem, options)
 
     def cost(self, options: LogisticOptions, size: Size) -> Cost:
         return classifier_cost(options, size, options.solver)

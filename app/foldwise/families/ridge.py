@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -109,7 +109,7 @@ class RidgeSweep(LeastSquaresSweep):
 
 
 class Ridge(LeastSquaresFamily):
-    options = RidgeOptions
+    options: ClassVar[type[Options]] = RidgeOptions
     sweep = RidgeSweep
     default_alphas = _ALPHAS
 

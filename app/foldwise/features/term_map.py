@@ -71,7 +71,7 @@ def _refills(layout: Layout, refills: Vector) -> Entries:
 
 def _products(layout: Layout, slopes: list[float], offsets: list[float]) -> Entries:
     """Multiply out each product of (slope · x + offset)."""
-    rows, columns, values = [], [], []
+    rows, columns, values = list[int](), list[int](), list[float]()
     if layout.degree > 1:
         place = {monomial: term for term, monomial in enumerate([(), *layout.monomials])}
         polynomials = [{(j,): slopes[j], (): offsets[j]} for j in range(len(slopes))]

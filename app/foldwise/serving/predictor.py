@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from foldwise.errors import Notice
-from foldwise.features.design import Block, Design, cut, spans
+from foldwise.features.design import Block, Design, spans
 from foldwise.serving.plain import PlainReader
 from foldwise.serving.results import NO_CLASS, Outputs, Results, Scratch, end_to_end, joined
 from foldwise.serving.surprises import Expectations, Surprises
+from foldwise.solvers.arrays import cut
 from foldwise.storage.models import StoredModel
 from foldwise.tables import Column, Limits, ReadOptions, read_as
 from foldwise.tuning.answers import Evaluation

@@ -21,7 +21,8 @@ def wide_elastic_net_path(
     """As `elastic_net_path`, for G = columns @ columns.T and c = columns @ target."""
     path = Path(np.zeros((len(l1), len(columns))), np.empty(len(l1), bool))
     weights, pulls = np.zeros(len(columns)), np.abs(columns @ target)
-    working, done = np.empty(0, np.int64), 0
+    working: Indices = np.empty(0, np.int64)
+    done = 0
     while done < len(l1):
         working = _working_set(weights, pulls, working)
         stretch, chosen = slice(done, done + _STRETCH), columns[working]

@@ -129,6 +129,8 @@ class RemoteBlobs(Blobs):
         return {
             f"{kind}/{name.rpartition('/')[2]}": details["LastModified"].timestamp()
             for name, details in found.items()
+            # s3fs lists the folder itself if its first file appears while it looks.
+            if details["type"] == "file"
         }
 
     def tidy(self) -> None:

@@ -54,7 +54,7 @@ class Search:
         self.options, self.family = options, FAMILIES[options.type]
         self.scoring = replace(problem.scorer, logits=self.family.logits)
         self.problem = replace(problem, scorer=self.scoring)
-        self.sweep = type(self.family).sweep(self.problem, options)
+        self.sweep = self.family.start(self.problem, options)
         given = options.axes()
         self.derived = [name for name, values in given.items() if values is None]
         self.axes: dict[str, list[Any]] = {

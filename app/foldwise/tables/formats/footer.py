@@ -44,15 +44,11 @@ def data_rows(rows: Sequence[Row], width: int, request: Request) -> int:
 
 def without_blank_rows(columns: list[pa.Array], request: Request) -> list[pa.Array]:
     """Among rows for a model, blank ones stay, so that answers line up with the file."""
-    if not len(rows := _blank_rows(columns)):
+    if request.wanted is not None or not len(rows := _blank_rows(columns)):
         return columns
-    if request.wanted is None:
-        kept = np.ones(len(columns[0]), bool)
-        kept[rows] = False
-        return [cells.filter(kept) for cells in columns]
-    if len(columns) > 1:
-        request.warn("blank_rows", "Rows with no cell filled were kept in place, as rows of gaps.")
-    return columns
+    kept = np.ones(len(columns[0]), bool)
+    kept[rows] = False
+    return [cells.filter(kept) for cells in columns]
 
 
 def without_totals(columns: list[pa.Array], whole: bool, request: Request) -> list[pa.Array]:

@@ -74,7 +74,8 @@ class Judge:
         differences = np.clip(holder - challenger, -most, most) / held
         mean = float(shares @ differences)
         deviations = self._by_observation(shares * (differences - mean), rows)
-        error = np.sqrt(deviations @ deviations * len(deviations) / max(len(deviations) - 1, 1))
+        count = len(deviations)
+        error = float(np.linalg.norm(deviations) * np.sqrt(count / max(count - 1, 1)))
         # Every pair of rows counts in both their losses, so each row sways the mean twice.
         error *= 2 if self.scoring.metric in _RANKING else 1
         return Comparison(held - challenged, 1 - challenged / held, mean / max(error, 1e-9))
