@@ -10,7 +10,7 @@ x <- matrix(doubles("x"), nrow = length(y))
 folds <- doubles("folds")
 lambdas <- doubles("lambdas")
 registerDoParallel(cores = detectCores())
-invisible(cv.glmnet(x[1:100, 1:2], rnorm(100)))  # loads what the first call would
+invisible(cv.glmnet(matrix(rnorm(200), 100), rnorm(100)))  # loads what the first call would
 
 # The covariance updates suit long tables and the naive ones wide tables.
 updates <- if (ncol(x) < nrow(x)) "covariance" else "naive"

@@ -11,8 +11,6 @@ import pandas as pd
 import pyarrow as pa
 from sklearn import linear_model as lm
 from sklearn import model_selection as ms
-from sklearn.base import clone
-from sklearn.utils import resample
 
 from benchmarks.glmnet import cv_glmnet
 from benchmarks.harness import (
@@ -82,29 +80,6 @@ def logistic(costs, scoring="neg_log_loss", family="binomial"):
     return {"LogisticRegressionCV": searching(search), "cv.glmnet": by_glmnet}
 
 
-def diagnosed(name, repeat):
-    """The search, and then what a scikit-learn user would write for the diagnostic."""
-
-    def peers(alphas):
-        search = lm.LassoCV(alphas=alphas, cv=FIVE_FOLDS, n_jobs=-1)
-        return {name: lambda x, y: best_of(lambda: repeat(search.fit(x, y), x, y))}
-
-    return peers
-
-
-def nested(search, x, y):
-    return ms.cross_val_score(search, x, y, cv=FIVE_FOLDS)
-
-
-def learning_curve(search, x, y):
-    return ms.learning_curve(lm.Lasso(search.alpha_), x, y, cv=FIVE_FOLDS, n_jobs=-1)
-
-
-def bootstrap(search, x, y):
-    samples = (resample(x, y, random_state=seed) for seed in range(20))
-    return [x @ clone(search).path(*sample, alphas=search.alphas_)[1] for sample in samples]
-
-
 def compare(work, shape, model, peers, **spec):
     frame = table(*shape)
     extra = {"w": 1.0 + np.arange(len(frame)) % 3} if "weights" in spec else {}
@@ -136,7 +111,7 @@ def grouped(alphas):
 
 
 LASSO, RIDGE, LOGISTIC = ({"type": name} for name in ("lasso", "ridge", "logistic"))
-LOO, MIXED, MEDIUM = {"method": "loo"}, (50_000, 20, 10, 30), (20_000, 40)
+LOO, MIXED = {"method": "loo"}, (50_000, 20, 10, 30)
 CASES = {
     "tiny": case("Lasso, 50 × 5", (50, 5), LASSO, lasso),
     "million": case("Lasso, 1,000,000 × 20", (1_000_000, 20), LASSO, lasso),
@@ -191,12 +166,4 @@ CASES = {
         LOGISTIC,
         partial(logistic, family="multinomial"),
     ),
-    **{
-        name: case(f"Lasso with {name}, 20,000 × 40", MEDIUM, LASSO, peers, diagnostics=[name])
-        for name, peers in {
-            "nested_cv": diagnosed("cross_val_score of LassoCV", nested),
-            "learning_curve": diagnosed("LassoCV, learning_curve", learning_curve),
-            "bias_variance": diagnosed("LassoCV, 20 bootstrap paths", bootstrap),
-        }.items()
-    },
 }
