@@ -28,7 +28,7 @@ from foldwise.solvers.arrays import Indices, Mask, Matrix, Tensor, Vector
 # The shared pass keeps a square of sums for each part, within this share of the budget.
 _SHARED_MEMORY = 0.25
 # Below this much arithmetic a fold, threads only take turns with the interpreter.
-_THREADED_WORK = 2e6
+_THREADED_WORK = 5e5
 # What one core does in a second, roughly: products through BLAS, and values read and encoded.
 _PRODUCTS_A_SECOND = 2e10
 _CELLS_A_SECOND = 3e8
