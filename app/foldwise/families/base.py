@@ -1,7 +1,7 @@
 """What a model type provides. Tuning, diagnostics and serving know families by this alone."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -31,6 +31,15 @@ class Scores(NamedTuple):
     def empty(cls, folds: int, candidates: int) -> "Scores":
         shape = folds, candidates
         return cls(np.full(shape, np.nan), np.full(shape, np.nan), np.ones(shape, bool))
+
+    @classmethod
+    def joined(cls, groups: Iterable[tuple[list[int], "Scores"]]) -> "Scores":
+        """Join the scores of groups of candidates, each given with its ascending places."""
+        places, parts = zip(*groups, strict=True)
+        if len(parts) == 1:
+            return parts[0]
+        order = np.argsort(np.concatenate(places))
+        return cls(*(np.hstack(own)[:, order] for own in zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)

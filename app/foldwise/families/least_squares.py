@@ -58,12 +58,10 @@ class LeastSquaresSweep(Sweep):
         """Fit candidates of one layout; a `final` fit is shown to users, to all its digits."""
 
     def scores(self, candidates: Sequence[Params], folds: Sequence[int]) -> Scores:
-        scores = Scores.empty(len(folds), len(candidates))
-        for layout, places in self.by_layout(candidates).items():
-            group = [candidates[place] for place in places]
-            for whole, part in zip(scores, self.score_group(layout, group, folds), strict=True):
-                whole[:, places] = part
-        return scores
+        return Scores.joined(
+            (places, self.score_group(layout, [candidates[place] for place in places], folds))
+            for layout, places in self.by_layout(candidates).items()
+        )
 
     def score_group(self, layout: Layout, group: list[Params], folds: Sequence[int]) -> Scores:
         problem, scores = self.problem, Scores.empty(len(folds), len(group))

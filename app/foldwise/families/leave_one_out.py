@@ -9,7 +9,7 @@ import numpy as np
 
 from foldwise.families.moments import Centred
 from foldwise.features.design import spans
-from foldwise.solvers.arrays import Matrix, Vector
+from foldwise.solvers.arrays import Matrix, Vector, compiled
 from foldwise.solvers.ridge import Spectrum
 
 # Nearer to a leverage of 1 the quotient has too few digits left, and the row is refitted.
@@ -17,11 +17,11 @@ _SMALLEST_FREEDOM = 1e-7
 
 
 class LeftOut(NamedTuple):
-    """Each of shape (rows, alphas)."""
+    """Each of shape (alphas, rows)."""
 
     train: Matrix
     validation: Matrix
-    outputs: Matrix
+    outputs: Matrix  # for the first alpha alone
 
 
 def leave_one_out(data: Centred, alphas: Vector) -> LeftOut:
@@ -34,10 +34,10 @@ def leave_one_out(data: Centred, alphas: Vector) -> LeftOut:
         rows = np.array([row])
         terms = data.encoder.columns(problem.design.read(rows))
         outputs = coefficients[:, :1] + coefficients[:, 1:] @ terms
-        result.outputs[row] = outputs[:, 0]
-        result.validation[row] = problem.scorer(outputs[..., None], rows)
+        result.outputs[:, row] = outputs[0]
+        result.validation[:, row] = problem.scorer(outputs[..., None], rows)
         if problem.scorer.loss == "squared":
-            result.train[row] = rest.training_mse(coefficients)
+            result.train[:, row] = rest.training_mse(coefficients)
 
     problem.context.map(refit, unsure)
     return result
@@ -46,32 +46,55 @@ def leave_one_out(data: Centred, alphas: Vector) -> LeftOut:
 def _closed_form(data: Centred, alphas: Vector, spectrum: Spectrum) -> tuple[LeftOut, list[int]]:
     """Also return the rows whose leverage is too near 1 for it."""
     problem, size = data.problem, len(data.rows)
-    result = LeftOut(*np.empty((3, len(alphas), size)))
+    result = LeftOut(*(np.empty((count, size)) for count in (len(alphas), len(alphas), 1)))
     inverses = spectrum.inverses(alphas)
     shrunk = spectrum.cross * inverses
-    squared = problem.scorer.loss == "squared"
+    straight = np.array([shrunk, alphas[:, None] * shrunk * inverses])
+    squared = np.array([inverses, spectrum.values * inverses**2])
 
     def work(span: slice) -> tuple[Vector, list[int]]:
         rows, weights = data.rows[span], problem.weights[span]
         terms = data.encoder.columns(problem.design.read(span)) - data.means[:-1, None]
         rotated = spectrum.basis.T @ terms
-        fitted, squares = data.means[-1] + shrunk @ rotated, np.square(rotated)
-        freedom = 1 - weights * (1 / data.weight + inverses @ squares)
-        left_out = (problem.target[span] - fitted) / np.maximum(freedom, _SMALLEST_FREEDOM)
-        outputs = result.outputs[:, span] = problem.target[span] - left_out
+        (fitted, along), (outputs, changes) = straight @ rotated, squared @ np.square(rotated)
+        fitted += data.means[-1]
+        arrays = fitted, along, outputs, changes
+        freedom = _leave_out(problem.target[span], weights, data.weight, *arrays)
+        result.outputs[:, span] = outputs[0]
         result.validation[:, span] = problem.scorer.losses(outputs[..., None], rows)
-        own = weights * problem.scorer.losses(fitted[..., None], rows)
-        if squared:
-            # Every residual moves by the row's column of the hat matrix, times `left_out`.
-            along = (alphas[:, None] * shrunk * inverses) @ rotated
-            length = 1 / data.weight + (spectrum.values * inverses**2) @ squares
-            moved = weights * left_out
-            result.train[:, span] = moved * (2 * along + moved * length - left_out)
-        else:
-            result.train[:, span] = -own
-        return own.sum(axis=1), rows[(freedom < _SMALLEST_FREEDOM).any(axis=0)].tolist()
+        own = problem.scorer.losses(fitted[..., None], rows)
+        result.train[:, span] = changes if problem.scorer.loss == "squared" else own * -weights
+        return own @ weights, rows[freedom < _SMALLEST_FREEDOM].tolist()
 
-    blocks = problem.context.map(work, spans(size, 4 * (len(spectrum.basis) + len(alphas))))
-    result.train[:] += sum(total for total, _ in blocks)[:, None]  # type: ignore[index]
+    blocks = problem.context.map(work, spans(size, 8 * (len(spectrum.basis) + len(alphas))))
+    result.train[:] += np.sum([total for total, _ in blocks], axis=0)[:, None]
     result.train[:] /= data.weight - problem.weights
-    return LeftOut(*(values.T for values in result)), [row for _, rows in blocks for row in rows]
+    return result, [row for _, rows in blocks for row in rows]
+
+
+@compiled
+def _leave_out(
+    target: Vector,
+    weights: Vector,
+    total: float,
+    fitted: Matrix,
+    along: Matrix,
+    leverages: Matrix,
+    lengths: Matrix,
+) -> Vector:
+    """Return each row's least 1 - h, over the alphas.
+
+    Every residual moves along the row's column of the hat matrix: `along` is its product with
+    them, and `lengths` with itself. Leverages and lengths come without the intercept's share, and
+    are overwritten by the held-out output and by the change in the training sum of squares.
+    """
+    least = np.ones(len(target))
+    for k in range(len(fitted)):
+        for i in range(len(target)):
+            freedom = 1 - weights[i] * (1 / total + leverages[k, i])
+            least[i] = freedom if freedom < least[i] else least[i]
+            error = (target[i] - fitted[k, i]) / max(freedom, _SMALLEST_FREEDOM)
+            moved = weights[i] * error
+            leverages[k, i] = target[i] - error
+            lengths[k, i] = moved * (2 * along[k, i] + moved * (1 / total + lengths[k, i]) - error)
+    return least

@@ -115,15 +115,14 @@ class LinearClassifierSweep(Sweep):
         return path
 
     def scores(self, candidates: Sequence[Params], folds: Sequence[int]) -> Scores:
-        scores, groups = Scores.empty(len(folds), len(candidates)), defaultdict(list)
+        groups = defaultdict(list)
         for place, candidate in enumerate(candidates):
             kind = tuple(map(bool, penalty_of(candidate)))
             groups[self.tiling(candidate), kind].append(place)
-        for (tiling, _), places in groups.items():
-            group = [candidates[place] for place in places]
-            for whole, part in zip(scores, self._score_group(tiling, group, folds), strict=True):
-                whole[:, places] = part
-        return scores
+        return Scores.joined(
+            (places, self._score_group(tiling, [candidates[place] for place in places], folds))
+            for (tiling, _), places in groups.items()
+        )
 
     def held_out(self, candidate: Params) -> Tensor:
         problem = self.problem

@@ -65,14 +65,14 @@ class RidgeSweep(LeastSquaresSweep):
             return super().score_group(layout, group, folds)
         train, validation, _ = leave_one_out(self.centred(layout, None), _alphas(group))
         self.problem.context.advance(len(group) * len(folds))
-        rows = slice(None) if len(folds) == len(train) else list(folds)
-        return Scores(train[rows], validation[rows], np.ones((len(folds), len(group)), bool))
+        rows = slice(None) if len(folds) == train.shape[1] else list(folds)
+        return Scores(train.T[rows], validation.T[rows], np.ones((len(folds), len(group)), bool))
 
     def held_out(self, candidate: Params) -> Tensor:
         if not self.closed_form:
             return super().held_out(candidate)
         data = self.centred(self.layout(candidate), None)
-        return leave_one_out(data, _alphas([candidate])).outputs[None]
+        return leave_one_out(data, _alphas([candidate])).outputs[..., None]
 
     def mean_weights(self, line: Sequence[Params]) -> Matrix:
         if not self.closed_form:

@@ -48,10 +48,16 @@ class Trainer:
             if not pipe.poll(_IDLE_SECONDS):
                 self._open.cache_clear()  # type: ignore[attr-defined]
             pipe.send(self._attempt(pipe.recv()))
+            # A search and its candidates refer to each other, and hold the job's large arrays.
+            gc.collect()
+            gc.freeze()
 
     def _attempt(self, task: Task | None) -> Outcome:
         try:
-            return _warm_up() if task is None else self._train(task)
+            if task is not None:
+                return self._train(task)
+            training.warm_up()
+            return None
         except FoldwiseError as error:
             return error
         except MemoryError:
@@ -96,13 +102,6 @@ class Trainer:
 
     def _report(self, done: int, total: int) -> None:
         self._gauge.done, self._gauge.total = done, total
-
-
-def _warm_up() -> Outcome:
-    training.warm_up()
-    gc.collect()
-    gc.freeze()
-    return None
 
 
 class _CompileListener(event.Listener):  # type: ignore[misc]

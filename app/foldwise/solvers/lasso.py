@@ -23,6 +23,8 @@ _MOST_PASSES = 2000
 _SLOWEST_RATE = 0.999
 # The path is piecewise straight, but is trusted only a little further than the last step.
 _FURTHEST_EXTRAPOLATION = 1.5
+# A factor for a larger l2 only shortens Newton's steps, and serves down to this share of it.
+_STALEST = 0.7
 
 
 class Path(NamedTuple):
@@ -62,14 +64,14 @@ def _follow(
     """`slack` is c - Gw throughout."""
     terms = len(cross)
     factor, members = np.empty((terms, terms)), np.empty(terms, np.int64)
-    count, spent, earlier_slack = 0, 0.0, slack.copy()
+    count, spent, ridge, earlier_slack = 0, 0.0, l2[0], slack.copy()
     for k in range(len(l1)):
         if k > 0:
             ratio = (l1[k] - l1[k - 1]) / (l1[k - 1] - l1[k - 2]) if k > 1 else 0.0
             ratio = ratio if 0 < ratio < _FURTHEST_EXTRAPOLATION else 0.0
             _extrapolate(gram, ratio, path[max(k - 2, 0)], earlier_slack, weights, slack)
-            if l2[k] != l2[k - 1]:
-                count, spent = 0, 0.0
+            if not _STALEST * ridge <= l2[k] <= ridge:
+                count, spent, ridge = 0, 0.0, l2[k]
         converged[k], previous = False, 0.0
         for _ in range(_MOST_PASSES):
             moved, active = _descend(gram, l1[k], l2[k], weights, slack)
@@ -79,6 +81,7 @@ def _follow(
                 break
             previous, spent = moved, spent + active * terms
             if spent >= _update_cost(members, count, weights, active):
+                count = _match_factor(gram, ridge, factor, members, count, weights)
                 count = _newton(gram, l1[k], l2[k], factor, members, count, weights, slack)
                 previous = spent = 0.0
         for j in range(terms):
@@ -167,7 +170,6 @@ def _newton(
     slack: Vector,
 ) -> int:
     """Minimise over the live weights, dropping each that reaches zero; return the new count."""
-    count = _match_factor(gram, l2, factor, members, count, weights)
     goal, pull, step = weights.copy(), np.empty(count), np.empty(count)
     for i in range(count):
         j = members[i]

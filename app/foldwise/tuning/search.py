@@ -10,6 +10,7 @@ import numpy as np
 from foldwise.families import FAMILIES
 from foldwise.families.options import Options, Params
 from foldwise.families.problem import Problem
+from foldwise.features.design import spans
 from foldwise.solvers.arrays import Matrix, Vector
 from foldwise.tuning.metrics import METRICS
 from foldwise.tuning.scoring import Scoring
@@ -138,11 +139,14 @@ def mean_and_error(scores: Matrix) -> tuple[Vector, Vector]:
     """Summarise each column of shape (folds, any), over the folds that define any score."""
     undefined = np.isnan(scores).all(axis=1)
     scores = scores[~undefined] if undefined.any() else scores
-    missing = np.full(scores.shape[1], np.nan)
+    folds, squares = len(scores), np.zeros(scores.shape[1])
     with np.errstate(all="ignore"):
-        mean = scores.mean(axis=0) if len(scores) else missing
-        error = scores.std(axis=0, ddof=1) / np.sqrt(len(scores)) if len(scores) > 1 else missing
-    return mean, error
+        mean = scores.sum(axis=0) / folds
+        # By blocks: under leave-one-out, a copy of the scores is larger than the table.
+        for span in spans(*scores.shape):
+            deviations = scores[span] - mean
+            squares += np.einsum("ij,ij->j", deviations, deviations)
+        return mean, np.sqrt(squares / folds / (folds - 1))
 
 
 def _widen(values: list[float], side: int, steps: int) -> list[float]:
