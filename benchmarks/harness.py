@@ -66,12 +66,13 @@ class Timed(NamedTuple):
     value: object
 
 
-def best_of(work: Callable) -> Timed:
+def best_of(work: Callable, tidy: Callable = lambda value: None) -> Timed:
     runs = []
     while len(runs) < _MOST_RUNS and sum(run.seconds for run in runs) < _SECONDS_TO_SPEND:
         started = time.perf_counter()
         value = work()
         runs.append(Timed(time.perf_counter() - started, value))
+        tidy(value)
     return min(runs, key=lambda run: run.seconds)
 
 

@@ -55,13 +55,14 @@ def post(server, path):
 
 
 def time_upload(server, path):
-    """Return the best time, and the peak memory of a first, watched run."""
+    """Return the best time, and the peak memory of a first, watched run.
+
+    Each copy is deleted before the next run, as the peer's is: a virtual machine is slow to hand
+    out memory that it has never used, for the file cache too.
+    """
     with PeakMemory(server.process) as peak:
-        stored = [post(server, path)]
-    seconds = best_of(lambda: stored.append(post(server, path))).seconds
-    for dataset in stored:
-        server.http.delete(dataset)
-    return seconds, peak.bytes
+        server.http.delete(post(server, path))
+    return best_of(partial(post, server, path), server.http.delete).seconds, peak.bytes
 
 
 def large_csv():

@@ -101,13 +101,11 @@ def _picker(keys: Sequence[int] | Sequence[str]) -> Picker:
     return lambda row: tuple([row[key] for key in keys])
 
 
-def packed(numbers: Sequence[float]) -> Matrix:
-    """Twice as fast as `np.array`, which first looks for each element's type."""
-    return np.frombuffer(struct.Struct(f"{len(numbers)}d").pack(*numbers))
-
-
 def _doubles(cells: list[Any]) -> Matrix:
     kinds = set(map(type, cells))
     if not kinds <= _NUMBER_TYPES:
         raise _NotPlain
-    return np.array(cells, np.float64) if NoneType in kinds else packed(cells)
+    if NoneType in kinds:
+        return np.array(cells, np.float64)
+    # Twice as fast as `np.array`, which first looks for each element's type.
+    return np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))

@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 import orjson
+import simdjson
 from numpy.typing import NDArray
 
 from foldwise.errors import InvalidInput, quoted
 from foldwise.families.problem import Label
-from foldwise.serving.plain import packed
 from foldwise.serving.results import Results
 from foldwise.tables import Column, Limits, decode_json
 
@@ -64,25 +64,18 @@ class InferenceRequest(msgspec.Struct):
     outputs: list[RequestedOutput] | None = None
 
 
-class _NumberInput(Input):
-    data: list[float] = []
-
-
-class _NumberRequest(InferenceRequest):
-    """The commonest request, whose every cell the decoder itself can vouch for."""
-
-    inputs: tuple[_NumberInput]  # type: ignore[assignment]
-
-
-_NUMBERS = msgspec.json.Decoder(_NumberRequest)
-
-
 def read_request(
     body: bytes, json_bytes: int | None, columns: Sequence[Column], limits: Limits
 ) -> tuple[InferenceRequest, Any]:
     """Return the request, and its inputs as a JSON table or a matrix of numbers."""
     split = len(body) if json_bytes is None else json_bytes
-    request = _decoded(body[:split], {column.type for column in columns} == {"number"}, limits)
+    numbers_only = json_bytes is None and {column.type for column in columns} == {"number"}
+    if numbers_only and (found := _one_matrix(body)):
+        request, numbers = found
+        first = request.inputs[0]
+        if _is_matrix(request, columns) and len(numbers) == math.prod(first.shape):
+            return request, _from_matrix(first, numbers, columns)
+    request = _decoded(body[:split], limits)
     cells, rest = {}, memoryview(body)[split:]
     for tensor in request.inputs:
         if tensor.name in cells:
@@ -92,8 +85,8 @@ def read_request(
         rest = rest[size or 0 :]
     if len(rest):
         raise _invalid(f"The body ends with {len(rest):,} bytes that belong to no input.")
-    first = request.inputs[0]
-    if len(cells) == 1 and (len(columns) == 1 or first.name not in [c.name for c in columns]):
+    if _is_matrix(request, columns):
+        first = request.inputs[0]
         return request, _from_matrix(first, cells[first.name], columns)
     return request, {"columns": {t.name: _column(t, cells[t.name]) for t in request.inputs}}
 
@@ -130,10 +123,33 @@ def output_datatype(name: str, classes: Sequence[Label]) -> Datatype:
     return _LABEL_DATATYPES[type(classes[-1])] if name == "predictions" and classes else "FP64"
 
 
-def _decoded(text: bytes, numbers_only: bool, limits: Limits) -> InferenceRequest:
-    if numbers_only:
-        with suppress(msgspec.MsgspecError, RecursionError, UnicodeDecodeError):
-            return _NUMBERS.decode(text)
+def _is_matrix(request: InferenceRequest, columns: Sequence[Column]) -> bool:
+    first, *others = request.inputs
+    return not others and (len(columns) == 1 or first.name not in [c.name for c in columns])
+
+
+def _one_matrix(text: bytes) -> tuple[InferenceRequest, NDArray[Any]] | None:
+    """Read the commonest request, one flat list of numbers, with no Python object for each."""
+    with suppress(ValueError, TypeError, LookupError, AttributeError, RuntimeError):
+        document: Any = simdjson.Parser().parse(text)
+        (tensor,) = document["inputs"]
+        data, request = tensor["data"], _members(document, "inputs")
+        if not isinstance(data[0], simdjson.Array):
+            request["inputs"] = [_members(tensor, "data")]
+            numbers = np.frombuffer(data.as_buffer(of_type="d"))
+            return msgspec.convert(request, InferenceRequest), numbers
+    return None
+
+
+def _members(value: simdjson.Object, without: str) -> dict[str, Any]:
+    members: dict[str, Any] = {key: value[key] for key in value if key != without}
+    for key, own in members.items():
+        if isinstance(own, simdjson.Array | simdjson.Object):
+            members[key] = own.as_list() if isinstance(own, simdjson.Array) else own.as_dict()
+    return members
+
+
+def _decoded(text: bytes, limits: Limits) -> InferenceRequest:
     try:  # This way also takes the NaN that Python's clients write for a gap.
         return msgspec.convert(decode_json(text, limits), InferenceRequest)
     except msgspec.ValidationError as error:
@@ -141,10 +157,7 @@ def _decoded(text: bytes, numbers_only: bool, limits: Limits) -> InferenceReques
 
 
 def _flat(tensor: Input, binary: memoryview | None) -> list[Any] | NDArray[Any]:
-    if binary is not None:
-        cells = _unpacked(tensor, binary)
-    else:
-        cells = packed(tensor.data) if isinstance(tensor, _NumberInput) else tensor.data or []
+    cells = (tensor.data or []) if binary is None else _unpacked(tensor, binary)
     if len(tensor.shape) == 2 and len(cells) and type(cells[0]) is list:
         if any(type(row) is not list or len(row) != tensor.shape[1] for row in cells):
             raise _invalid(f"Each row of {_named(tensor)} must have {tensor.shape[1]} values.")
