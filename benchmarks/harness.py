@@ -17,7 +17,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet
 
-from tests.server import Server
+from tests.server import Server, spawned_by
 
 # Where a peer is this quick, the target is a time of our own instead of a ratio.
 QUICK_PEER, QUICK_TARGET = 0.1, 0.05
@@ -107,14 +107,14 @@ class Job(NamedTuple):
 
 def time_job(server, **spec) -> Job:
     """Time `POST /jobs` to `succeeded` on a warm service. A first, watched run warms it."""
-    with PeakMemory(server.process) as peak:
+    with PeakMemory(spawned_by(server.process)[0]) as peak:
         server.train(**spec)
     seconds, model = best_of(lambda: server.train(**spec))
     return Job(seconds, peak.bytes, model, server.http.get(f"/models/{model}/cv-report").json())
 
 
 class PeakMemory:
-    """The most private memory, mapped files aside, that any one process of a service held."""
+    """The most private memory, mapped files aside, that a process or any one of its children held."""
 
     def __init__(self, process):
         self.bytes, self._process, self._done = 0, process, threading.Event()

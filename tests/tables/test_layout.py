@@ -65,6 +65,12 @@ def test_what_is_not_data_is_set_aside_with_a_warning(name):
     assert table.read_again(SET_ASIDE[name]) == CELLS
 
 
+@pytest.mark.parametrize("dashes", [",-,-", "-----,----,===="])
+def test_dashes_under_the_names_are_no_row(dashes):
+    table = stored(f"{HEADER}{dashes}\n{BODY}")
+    assert (table.cells, list(table.warnings)) == (CELLS, ["rows_set_aside"])
+
+
 @pytest.mark.parametrize("name", ["title", "details", "groups", "units", "totals", "footnote"])
 def test_a_sheet_is_tidied_as_a_csv_file_is(name):
     table = stored(as_sheet(SET_ASIDE[name]))

@@ -67,10 +67,32 @@ def test_dates_keep_the_training_order():
 
 def test_numbers_keep_the_training_marks():
     grouped, bare = one_column("1.234,5"), one_column("2,5")
-    assert grouped.read_again("x;y\n1.234;0\n1,234;0\n2.5;0") == {"x": [1234, 1.234, 2.5]}
+    assert grouped.read_again("x;y\n1.234;0\n1,234;0\n2,5;0") == {"x": [1234, 1.234, 2.5]}
+    assert grouped.read_again("x\n2.5") == {"x": [2.5]}
     assert grouped.read_again([{"x": 1.234}, {"x": "1.234"}]) == {"x": [1.234, 1234]}
     assert refusal("x\n1.234", bare.read_again).code == "ambiguous_number"
     assert bare.read_again("x\n1.234", decimal="point") == {"x": [1.234]}
+
+
+@pytest.mark.parametrize(
+    ("training", "new", "mark", "expected"),
+    [
+        ("x,y\n1.5,2000", "x\ty\n3,25\t2.910", "comma", 2910),
+        ("x,y\n1.5,2000", "x;y\n3;2.910", "comma", 2910),
+        ("x;y\n1,5;2.000,5", "x,y\n3.25,2.910", "point", 2.91),
+        ("x;y\n1,5;2.000,5", "x,y\n3,2.910\n4,2.5", "point", 2.91),
+    ],
+)
+def test_new_rows_in_another_convention_are_not_guessed_at(training, new, mark, expected):
+    table = stored(training)
+    error = refusal(new, table.read_again)
+    assert (error.code, 'row 1 has "2.910"' in error.detail) == ("ambiguous_number", True)
+    assert table.read_again(new, decimal=mark)["y"][0] == expected
+
+
+def test_semicolons_do_not_make_points_doubtful_where_others_are_plain():
+    file = "x;y\n1.5;2.910"
+    assert stored(file).read_again(file) == {"x": [1.5], "y": [2.91]}
 
 
 def test_levels_are_recognised_however_they_are_sent():

@@ -53,9 +53,10 @@ def read_cells(cells: pa.Array | Sequence[Any], column: Column, first_row: int =
     return examine(raw).read(column, first_row)
 
 
-def examine(raw: pa.Array) -> "Typed | Spelled":
+def examine(raw: pa.Array, column: Column | None = None) -> "Typed | Spelled":
     if raw.type == TEXT:
-        return _cast(arrays.without_empties(raw)) or Spelled(raw)
+        cast = _cast(arrays.without_empties(raw))
+        return cast if cast and (column is None or cast.suits(column)) else Spelled(raw)
     if raw.type == DOUBLE and not np.isfinite(numbers := arrays.doubles(raw)).all():
         if np.isinf(raw.to_numpy(zero_copy_only=False)).any():
             return Spelled(raw)
@@ -76,12 +77,13 @@ class Typed(NamedTuple):
         filled = len(self.values) - self.values.null_count
         return {self.kind: Seen(filled)} if filled else {}
 
-    def read(self, column: Column, first_row: int) -> pa.Array:
+    def suits(self, column: Column) -> bool:
         # The cast took any 1.234 for a fraction, which this column would not.
         miscast = self.kind == Kind.POINT and column.decimal == "comma"
-        if self.values.type == ARROW_TYPES[column.type] and not miscast:
-            return self.values
-        return Spelled(self.raw).read(column, first_row)
+        return self.values.type == ARROW_TYPES[column.type] and not miscast
+
+    def read(self, column: Column, first_row: int) -> pa.Array:
+        return self.values if self.suits(column) else Spelled(self.raw).read(column, first_row)
 
 
 class Spelled:

@@ -1,6 +1,6 @@
 """Settling a column's decimal mark or date order, from the cells that can be read one way only."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from foldwise.errors import InvalidInput, quoted
 from foldwise.tables.cells import Census, misfit
@@ -63,6 +63,20 @@ class Conventions:
         if not marks and unsure == Kind.UNSURE_POINT and not self._continental:
             return {"point"}  # Fractions rounded to three places are everywhere.
         return marks
+
+
+def check_new_marks(
+    numbers: Sequence[tuple[Column, Census]], semicolons: bool, first_row: int
+) -> None:
+    """Refuse a 1.234 among new rows that seem to follow another convention than training did."""
+    foreign = any(_marks(census) - {column.decimal} for column, census in numbers)
+    continental = semicolons and not any("point" in _marks(census) for _, census in numbers)
+    for column, census in numbers:
+        doubtful = foreign or (continental and column.decimal == "point" and not column.grouped)
+        unsure = sorted(census.keys() & _SAME_MARK.keys())
+        if unsure and doubtful and _marks(census) != {column.decimal}:
+            cell = census[unsure[0]]
+            raise misfit(column, unsure[0], cell._replace(row=cell.row + first_row))
 
 
 def _marks(kinds: Iterable[Kind]) -> set[Mark]:

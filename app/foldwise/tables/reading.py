@@ -10,8 +10,10 @@ import msgspec
 import pyarrow as pa
 
 from foldwise.errors import Notice
-from foldwise.tables.cells import read_cells
+from foldwise.tables.arrays import TEXT
+from foldwise.tables.cells import examine, read_cells
 from foldwise.tables.columns import Column
+from foldwise.tables.conventions import check_new_marks
 from foldwise.tables.conversion import convert, in_order
 from foldwise.tables.description import Description
 from foldwise.tables.formats import Source, open_raw
@@ -61,10 +63,19 @@ def read_as(
     scratch = source.parent if isinstance(source, Path) else None
     request = Request(replace(options, types={}), limits, wanted, scratch)
     request.notices = request.notices if notices is None else notices
-    first_row = 1
-    with closing(in_order(lambda part: part(), open_raw(source, request).parts(set()))) as batches:
+    raw, first_row = open_raw(source, request), 1
+    semicolons = request.form.get("separator") == ";" and raw.decimal != "point"
+    with closing(in_order(lambda part: part(), raw.parts(set()))) as batches:
         for raws in batches:
-            values = [read_cells(*pair, first_row) for pair in zip(raws, wanted, strict=True)]
+            pairs = list(zip(raws, wanted, strict=True))
+            spelled = {c: examine(r, c) for r, c in pairs if c.type == "number" and r.type == TEXT}
+            if request.form["format"] == "csv" and not options.decimal:
+                censuses = [(column, cells.census()) for column, cells in spelled.items()]
+                check_new_marks(censuses, semicolons, first_row)
+            values = [
+                spelled[c].read(c, first_row) if c in spelled else read_cells(r, c, first_row)
+                for r, c in pairs
+            ]
             if len(batch := pa.RecordBatch.from_arrays(values, schema=schema)):
                 yield batch
             first_row += len(batch)

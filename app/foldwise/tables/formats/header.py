@@ -53,10 +53,15 @@ def find_header(rows: Sequence[Row], request: Request, first_line: int = 1) -> H
         return Header(None, _stand_in_names(top.width, rows[start], request), start, top.width)
     names = [rows[header][0].removeprefix("# "), *rows[header][1:]]
     below = next((place for place in top.filled if place > header), None)
-    if below is not None and top.is_units(rows[below]):
+    if below is not None and (top.is_units(rows[below]) or _is_rule(rows[below], request)):
         request.warn("rows_set_aside", f"Set aside a row of units: {shown(rows[below])}.")
         return Header(header, names, below + 1, top.width)
     return Header(header, names, header + 1, top.width)
+
+
+def _is_rule(row: Row, request: Request) -> bool:
+    """Dashes say "no unit", or underline the names. Among rows to predict, they are gaps."""
+    return request.wanted is None and len(row) > 1 and not "".join(row).strip("-–—=")
 
 
 def _stand_in_names(width: int, first: Row, request: Request) -> list[str]:
