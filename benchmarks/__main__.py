@@ -16,6 +16,7 @@ MODULES = (
     "serving",
     "uploads",
     "jobs",
+    "interfaces",
     "survey",
     "growth",
 )

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from sklearn import linear_model as lm
 from sklearn import model_selection as ms
+from sklearn.svm import SVC, LinearSVC
 
 from benchmarks.glmnet import cv_glmnet
 from benchmarks.harness import (
@@ -23,6 +24,7 @@ from benchmarks.harness import (
     time_job,
     upload_table,
 )
+from benchmarks.kernels import accelerated, grid_search
 from tests.support import FIVE_FOLDS, pipeline
 
 STRATIFIED = ms.StratifiedKFold(5, shuffle=True, random_state=0)
@@ -80,6 +82,23 @@ def logistic(costs, scoring="neg_log_loss", family="binomial"):
     return {"LogisticRegressionCV": searching(search), "cv.glmnet": by_glmnet}
 
 
+def machine(estimator):
+    def peers(costs):
+        search = ms.GridSearchCV(estimator(), {"C": costs}, cv=STRATIFIED, n_jobs=-1)
+        return {f"GridSearchCV on {estimator.__name__}": searching(search)}
+
+    return peers
+
+
+def intelex(name, kernel="rbf"):
+    def peers(costs):
+        grid = {"C": costs, "kernel": [kernel]}
+        search = partial(grid_search, accelerated(name), grid=grid)
+        return {"GridSearchCV on scikit-learn-intelex": search}
+
+    return peers
+
+
 def compare(work, shape, model, peers, **spec):
     frame = table(*shape)
     extra = {"w": 1.0 + np.arange(len(frame)) % 3} if "weights" in spec else {}
@@ -111,6 +130,7 @@ def grouped(alphas):
 
 
 LASSO, RIDGE, LOGISTIC = ({"type": name} for name in ("lasso", "ridge", "logistic"))
+SVM = {"type": "svm", "gamma": "scale"}
 LOO, MIXED = {"method": "loo"}, (50_000, 20, 10, 30)
 CASES = {
     "tiny": case("Lasso, 50 × 5", (50, 5), LASSO, lasso),
@@ -165,5 +185,35 @@ CASES = {
         (10_000, 30, 0, 0, 10),
         LOGISTIC,
         partial(logistic, family="multinomial"),
+    ),
+    "logistic_tiny": case("Logistic, 50 × 5", (50, 5, 0, 0, 2), LOGISTIC, logistic),
+    "logistic_million": case(
+        "Logistic, 1,000,000 × 10", (1_000_000, 10, 0, 0, 2), LOGISTIC, logistic
+    ),
+    "logistic_wide": case("Logistic, 300 × 3,000", (300, 3000, 0, 0, 2), LOGISTIC, logistic),
+    "logistic_cubic": case(
+        "Logistic, 10,000 × 8, degree 3", (10_000, 8, 0, 0, 2), LOGISTIC | {"degree": 3}, logistic
+    ),
+    "linear_svm": case(
+        "Linear SVM, 10 classes, 10,000 rows, gaps, categories",
+        (10_000, 15, 3, 10, 10),
+        {"type": "linear_svm"},
+        machine(LinearSVC),
+    ),
+    "svm_tiny": case("SVM, 50 × 5", (50, 5, 0, 0, 2), SVM, machine(SVC)),
+    "svm_classes": case(
+        "SVM, 10 classes, 5,000 rows, gaps, categories", (5000, 15, 3, 10, 10), SVM, intelex("SVC")
+    ),
+    "svm_linear": case(
+        "SVM, linear kernel, 5,000 × 20",
+        (5000, 20, 0, 0, 2),
+        {"type": "svm", "kernel": "linear"},
+        intelex("SVC", "linear"),
+    ),
+    "svr": case(
+        "SVR, 5,000 rows, gaps, categories",
+        (5000, 15, 3, 10),
+        SVM | {"type": "svr"},
+        intelex("SVR"),
     ),
 }
