@@ -114,7 +114,7 @@ def time_job(server, **spec) -> Job:
 
 
 class PeakMemory:
-    """The most private memory, mapped files aside, that a process or any one of its children held."""
+    """The most private memory, mapped files aside, of a process or any one of its children."""
 
     def __init__(self, process):
         self.bytes, self._process, self._done = 0, process, threading.Event()
