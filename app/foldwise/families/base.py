@@ -37,7 +37,7 @@ class Scores(NamedTuple):
         """Join the scores of groups of candidates, each given with its ascending places."""
         places, parts = zip(*groups, strict=True)
         if len(parts) == 1:
-            return parts[0]
+            return cls(*parts[0])
         order = np.argsort(np.concatenate(places))
         return cls(*(np.hstack(own)[:, order] for own in zip(*parts, strict=True)))
 
