@@ -131,3 +131,9 @@ def test_a_kernel_model_has_no_pipeline(server, models):
     problem = refusal(export(server, models["svr"], "sklearn"))
     assert problem["code"] == "not_exportable"
     assert "format=json" in problem["detail"]
+
+
+def test_a_model_with_no_term_has_no_pipeline(server):
+    data = {"columns": {"shop": ["Harbour"] * 6, "y": [1, 2, 3, 4, 5, 6]}}
+    model = server.train(data=data, target="y", model=RIDGE)
+    assert refusal(export(server, model, "sklearn"))["code"] == "not_exportable"

@@ -52,6 +52,9 @@ def as_pipeline(model: Model) -> Pipeline:
             "not. Use format=json, which holds its support vectors.",
         )
     encoder, layout = model.encoder, model.encoder.layout
+    if not layout.size:
+        detail = "This model is a constant, and a pipeline needs a term. Use format=json."
+        raise InvalidInput("not_exportable", detail)
     # PolynomialFeatures puts the products straight after the numbers that it expands.
     expanded, numbers = layout.expanded, len(layout.schema.numbers)
     order = np.r_[:expanded, numbers : layout.scaled, expanded:numbers, layout.scaled : layout.size]
