@@ -131,6 +131,7 @@ def grouped(alphas):
 
 LASSO, RIDGE, LOGISTIC = ({"type": name} for name in ("lasso", "ridge", "logistic"))
 SVM = {"type": "svm", "gamma": "scale"}
+DESCENT = {"solver": {"method": "gradient_descent"}}
 LOO, MIXED = {"method": "loo"}, (50_000, 20, 10, 30)
 CASES = {
     "tiny": case("Lasso, 50 × 5", (50, 5), LASSO, lasso),
@@ -172,6 +173,34 @@ CASES = {
         LASSO,
         partial(lasso, folds=ms.TimeSeriesSplit()),
         cv={"method": "time", "column": "key"},
+    ),
+    "repeats": case(
+        "Lasso, 5 folds 4 times, 50,000 × 40",
+        (50_000, 40),
+        LASSO,
+        partial(lasso, folds=ms.RepeatedKFold(n_repeats=4, random_state=0)),
+        cv={"repeats": 4},
+    ),
+    "column": case(
+        "Lasso, 100 given folds, 2,000 × 30",
+        (2000, 30),
+        LASSO,
+        partial(lasso, folds=ms.PredefinedSplit(np.arange(2000) // 20)),
+        cv={"method": "column", "column": "key"},
+    ),
+    "none": case(
+        "Ridge, no folds, 300,000 × 50",
+        (300_000, 50),
+        RIDGE | {"alpha": 1},
+        lambda _: {"Ridge": searching(lm.Ridge())},
+        cv={"method": "none"},
+    ),
+    "descent": case("Ridge by gradient descent, 50,000 × 20", (50_000, 20), RIDGE | DESCENT, ridge),
+    "descent_logistic": case(
+        "Logistic by gradient descent, 20,000 × 20",
+        (20_000, 20, 0, 0, 2),
+        LOGISTIC | DESCENT,
+        logistic,
     ),
     "auc": case(
         "Logistic, roc_auc, 50,000 rows, gaps, categories",

@@ -64,9 +64,8 @@ def setting_axis(name: str, values: Sequence[Value]) -> tuple[Axis, list[float]]
         axis = log_axis(label, numbers)
         backwards = FLEXIBILITY[name] < 0
         return axis._replace(start=axis.end, end=axis.start) if backwards else axis, numbers
-    return listed_axis(label, values, 2 * _MOST_TICKS if name == "degree" else _MOST_TICKS), list(
-        range(len(values))
-    )
+    most = 2 * _MOST_TICKS if name == "degree" else _MOST_TICKS
+    return listed_axis(label, values, most), list(range(len(values)))
 
 
 def listed_axis(label: str, values: Sequence[Value], most: int = _MOST_TICKS) -> Axis:

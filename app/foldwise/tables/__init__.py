@@ -5,6 +5,7 @@ from foldwise.tables.columns import ARROW_TYPES, Column, ColumnType, columns_of
 from foldwise.tables.description import ColumnSummary, Description
 from foldwise.tables.formats.json_table import JsonTable
 from foldwise.tables.formats.json_text import decode_json
+from foldwise.tables.names import suggestion
 from foldwise.tables.options import Limits, ReadOptions, parse_types
 from foldwise.tables.reading import open_table, read_as, read_table, store_table
 
@@ -25,4 +26,5 @@ __all__ = [
     "read_cells",
     "read_table",
     "store_table",
+    "suggestion",
 ]

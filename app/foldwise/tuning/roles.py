@@ -1,6 +1,5 @@
 """The part that each column plays in a job: target, weight, fold key or feature."""
 
-import difflib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -95,10 +94,7 @@ def _check_names(spec: JobSpec, columns: dict[str, Column]) -> None:
     for field, names in fields.items():
         for name in names:
             if name is not None and name not in columns:
-                close = difflib.get_close_matches(name[:200], list(columns)[:1000], n=1)
-                hint = (
-                    f'Did you mean "{close[0]}"?' if close else f"It has {quoted(list(columns))}."
-                )
+                hint = suggestion(name, list(columns))
                 raise InvalidInput(
                     "unknown_column", f'{field} names "{name}", which the table lacks. {hint}'
                 )
