@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from foldwise.errors import InvalidInput, Notice, quoted
 from foldwise.solvers.arrays import Indices, Vector
-from foldwise.tables.columns import Column, columns_of
+from foldwise.tables import Column, columns_of, suggestion
 from foldwise.tuning.spec import JobSpec
 
 
