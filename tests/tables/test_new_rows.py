@@ -8,8 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foldwise.errors import InvalidInput
-from foldwise.tables import Column, read_cells
+from foldwise.tables import Column, read_as
 from tests.tables.helpers import WRITERS, one_column, refusal, stored
+
+
+def read_cells(cells, column):
+    columns = {column.name: cells}
+    source = pa.table(columns) if isinstance(cells, pa.Array) else {"columns": columns}
+    batches = read_as(source, [column])
+    return pa.Table.from_batches(batches, pa.schema([column.field()])).column(0).combine_chunks()
+
 
 CELLS = [3, 3.0, 1.234, "3", "1.234", "1,234", "2.5", "01", "", " a ", "NA", None, True, "TRUE"]
 CELLS += [float("nan"), 2**60, "2024-01-02", "03/04/2024", "1e3", "inf"]
@@ -68,6 +76,7 @@ def test_dates_keep_the_training_order():
 def test_numbers_keep_the_training_marks():
     grouped, bare = one_column("1.234,5"), one_column("2,5")
     assert grouped.read_again("x;y\n1.234;0\n1,234;0\n2,5;0") == {"x": [1234, 1.234, 2.5]}
+    assert refusal("x;y\n1.234;0\n1,234;0\n2.5;0", grouped.read_again).code == "ambiguous_number"
     assert grouped.read_again("x\n2.5") == {"x": [2.5]}
     assert grouped.read_again([{"x": 1.234}, {"x": "1.234"}]) == {"x": [1.234, 1234]}
     assert refusal("x\n1.234", bare.read_again).code == "ambiguous_number"

@@ -1,6 +1,5 @@
 """From bytes to a typed Arrow table."""
 
-from foldwise.tables.cells import read_cells
 from foldwise.tables.columns import ARROW_TYPES, Column, ColumnType, columns_of
 from foldwise.tables.description import ColumnSummary, Description
 from foldwise.tables.formats.json_table import JsonTable
@@ -23,7 +22,6 @@ __all__ = [
     "open_table",
     "parse_types",
     "read_as",
-    "read_cells",
     "read_table",
     "store_table",
     "suggestion",

@@ -1,9 +1,8 @@
 """From a column's raw cells to its values: the one way, for uploads and predictions alike."""
 
 import re
-from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -42,21 +41,17 @@ class Seen(NamedTuple):
 Census = dict[Kind, Seen]
 
 
-def read_cells(cells: pa.Array | Sequence[Any], column: Column, first_row: int = 1) -> pa.Array:
-    """Read cells of any type as this column's were read. No value depends on its neighbours."""
-    if isinstance(cells, pa.Array):
-        raw = arrays.from_arrow(cells, column.name)
-    else:
-        raw = arrays.from_python(cells, column.name, first_row)
+def examine_as(raw: pa.Array, column: Column) -> "Typed | Spelled":
+    """Make cells of any type ready to be read as this column's were."""
     if column.holds_labels:
-        return arrays.without_empties(arrays.tidied(arrays.as_text(raw)))
-    return examine(raw).read(column, first_row)
+        return Typed(raw, arrays.without_empties(arrays.tidied(arrays.as_text(raw))), Kind.WORD)
+    cells = examine(raw)
+    return Spelled(cells.raw) if isinstance(cells, Typed) and not cells.suits(column) else cells
 
 
-def examine(raw: pa.Array, column: Column | None = None) -> "Typed | Spelled":
+def examine(raw: pa.Array) -> "Typed | Spelled":
     if raw.type == TEXT:
-        cast = _cast(arrays.without_empties(raw))
-        return cast if cast and (column is None or cast.suits(column)) else Spelled(raw)
+        return _cast(arrays.without_empties(raw)) or Spelled(raw)
     if raw.type == DOUBLE and not np.isfinite(numbers := arrays.doubles(raw)).all():
         if np.isinf(raw.to_numpy(zero_copy_only=False)).any():
             return Spelled(raw)

@@ -10,8 +10,7 @@ import msgspec
 import pyarrow as pa
 
 from foldwise.errors import Notice
-from foldwise.tables.arrays import TEXT
-from foldwise.tables.cells import examine, read_cells
+from foldwise.tables.cells import examine_as
 from foldwise.tables.columns import Column
 from foldwise.tables.conventions import check_new_marks
 from foldwise.tables.conversion import convert, in_order
@@ -67,15 +66,11 @@ def read_as(
     semicolons = request.form.get("separator") == ";" and raw.decimal != "point"
     with closing(in_order(lambda part: part(), raw.parts(set()))) as batches:
         for raws in batches:
-            pairs = list(zip(raws, wanted, strict=True))
-            spelled = {c: examine(r, c) for r, c in pairs if c.type == "number" and r.type == TEXT}
+            pairs = [(c, examine_as(r, c)) for c, r in zip(wanted, raws, strict=True)]
             if request.form["format"] == "csv" and not options.decimal:
-                censuses = [(column, cells.census()) for column, cells in spelled.items()]
-                check_new_marks(censuses, semicolons, first_row)
-            values = [
-                spelled[c].read(c, first_row) if c in spelled else read_cells(r, c, first_row)
-                for r, c in pairs
-            ]
+                numbers = [(c, cells.census()) for c, cells in pairs if c.type == "number"]
+                check_new_marks(numbers, semicolons, first_row)
+            values = [cells.read(column, first_row) for column, cells in pairs]
             if len(batch := pa.RecordBatch.from_arrays(values, schema=schema)):
                 yield batch
             first_row += len(batch)
