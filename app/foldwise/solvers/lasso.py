@@ -94,7 +94,7 @@ def _descend(
 ) -> tuple[float, int]:
     """Make one pass; return how far the fitted values moved, and the count of live weights.
 
-    Steps a, b, c and d, of terms p, q, r and s, reach the slack together, in a third of the time.
+    Steps a, b, c and d, of terms p, q, r and s, reach the slack together: one trip through it.
     """
     moved, active, waiting = 0.0, 0, 0
     a = b = c = d = 0.0
