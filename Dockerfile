@@ -21,7 +21,7 @@ ENV PATH=/opt/foldwise/bin:$PATH \
     NUMBA_CACHE_DIR=/home/foldwise/compiled
 
 # Compiles the kernels for this processor. On a different one, a container compiles them again.
-RUN python -c "from foldwise.tuning.training import warm_up; warm_up()"
+RUN python -c "from foldwise.training import warm_up; warm_up()"
 
 EXPOSE 8000
 HEALTHCHECK --interval=10s --start-period=20s \

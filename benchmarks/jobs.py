@@ -20,10 +20,10 @@ from benchmarks.harness import (
     service,
     upload_arrays,
 )
-from foldwise.families.context import Budget
+from foldwise.core.context import Budget
 from foldwise.tables import read_table
+from foldwise.training import train
 from foldwise.tuning.spec import JobSpec
-from foldwise.tuning.training import train
 from tests.server import PATIENCE, Command, Server, eventually, is_running, spawned_by
 from tests.service.backends import backends, cluster_settings
 from tests.service.support import find_program, results

@@ -9,13 +9,13 @@ from sklearn.model_selection import KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, PolynomialFeatures, StandardScaler
 
-from foldwise.families.context import Budget
-from foldwise.features.design import Design
+from foldwise.core.context import Budget
+from foldwise.model.fitted import Model
+from foldwise.plan import check
 from foldwise.tables import Column
-from foldwise.tuning.model import Model
-from foldwise.tuning.plan import check
+from foldwise.terms.design import Design
+from foldwise.training import train
 from foldwise.tuning.spec import JobSpec
-from foldwise.tuning.training import train
 
 FIVE_FOLDS = KFold(5, shuffle=True, random_state=0)
 SCALERS = {

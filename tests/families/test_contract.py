@@ -7,8 +7,8 @@ import numpy as np
 import orjson
 import pytest
 
+from foldwise.core.context import Budget
 from foldwise.families import FAMILIES
-from foldwise.families.context import Budget
 from tests.support import as_table, fold_scores, messy_frame, predict, run
 
 pytestmark = pytest.mark.parametrize("name", FAMILIES)

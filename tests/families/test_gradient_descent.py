@@ -84,7 +84,7 @@ def test_early_stopping_is_cross_validated():
 
 
 def test_a_descent_that_never_arrives_fails_and_says_what_to_change(monkeypatch):
-    monkeypatch.setattr("foldwise.families.descent._MOST_ITERATIONS", 2000)
+    monkeypatch.setattr("foldwise.engines.descent._MOST_ITERATIONS", 2000)
     frame = numeric_frame()
     frame["x4"] *= 1e9
     with pytest.raises(TrainingFailed, match="Scale the features, raise the rate"):

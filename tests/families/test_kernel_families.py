@@ -11,14 +11,16 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
+from foldwise.core import context
+from foldwise.core.context import Budget
+from foldwise.engines.base import Size
+from foldwise.engines.kernel import family as kernel_family
 from foldwise.errors import InvalidInput, TrainingFailed
-from foldwise.families import FAMILIES, context, kernel_family
-from foldwise.families.base import Size
-from foldwise.families.context import Budget
-from foldwise.tuning.model import Model
-from foldwise.tuning.plan import check
+from foldwise.families import FAMILIES
+from foldwise.model.fitted import Model
+from foldwise.plan import check
+from foldwise.training import train, train_piece
 from foldwise.tuning.spec import JobSpec
-from foldwise.tuning.training import train, train_piece
 from tests.support import (
     as_table,
     classified_frame,
@@ -277,7 +279,7 @@ def test_threads_and_pieces_change_no_bit(monkeypatch):
     pieces = [train_piece(plan.spec, table, None, Budget(1), i) for i in range(plan.pieces)]
     alone = train(plan.spec, table, None, Budget(threads=1))
     threaded = train(plan.spec, table, None, Budget(threads=3))
-    monkeypatch.delattr("foldwise.families.kernel_sweep.KernelSweep._score_fold")
+    monkeypatch.delattr("foldwise.engines.kernel.sweep.KernelSweep._score_fold")
     merged = train(plan.spec, table, None, Budget(), pieces=pieces)
     assert plan.pieces == 4
     for other in threaded, merged:

@@ -11,7 +11,7 @@ from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge
 from sklearn.model_selection import LeaveOneOut, RepeatedKFold, TimeSeriesSplit
 from sklearn.preprocessing import StandardScaler
 
-from foldwise.families.context import Budget
+from foldwise.core.context import Budget
 from tests.support import (
     coefficients,
     fold_scores,

@@ -11,7 +11,7 @@ from sklearn.model_selection import LeaveOneOut, StratifiedKFold
 from sklearn.svm import SVC
 
 from foldwise.errors import TrainingFailed
-from foldwise.solvers.hard_margin import widest_margin
+from foldwise.solvers.newton.hard_margin import widest_margin
 from tests.support import classified_frame, fold_scores, messy_frame, oracle, predict, run
 
 AS_GIVEN = {"cv": {"method": "none"}, "preprocessing": {"scale": "none"}}

@@ -10,8 +10,8 @@ from scipy import special
 from sklearn import model_selection
 from sklearn.linear_model import LogisticRegression
 
+from foldwise.core.context import Budget
 from foldwise.errors import InvalidInput, TrainingFailed
-from foldwise.families.context import Budget
 from tests.support import (
     classified_frame,
     coefficients,

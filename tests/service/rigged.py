@@ -50,8 +50,8 @@ def misbehave(name, step):
 
 
 def rig_numerics():
+    from foldwise import plan, training
     from foldwise.families import FAMILIES
-    from foldwise.tuning import plan, training
 
     check, train, train_piece = plan.check, training.train, training.train_piece
 

@@ -10,13 +10,13 @@ from scipy import optimize
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.multiclass import _ovr_decision_function
 
-from foldwise.solvers.active_set import newton
-from foldwise.solvers.decomposition import Means, solve
-from foldwise.solvers.dual import TOLERANCE, Dual
-from foldwise.solvers.kernels import Kernel, Points, StoredPoints
-from foldwise.solvers.machines import settle
-from foldwise.solvers.row_cache import RowCache
-from foldwise.solvers.team import Team
+from foldwise.core.threads import Team
+from foldwise.solvers.kernel.active_set import newton
+from foldwise.solvers.kernel.decomposition import Means, solve
+from foldwise.solvers.kernel.dual import TOLERANCE, Dual
+from foldwise.solvers.kernel.kernels import Kernel, Points, StoredPoints
+from foldwise.solvers.kernel.machines import settle
+from foldwise.solvers.kernel.row_cache import RowCache
 
 KERNELS = [Kernel("rbf", 0.3), Kernel("poly", 0.2, 3, 1.0), Kernel("linear")]
 AMPLE = Means(2**28, Team(1))

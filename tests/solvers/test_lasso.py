@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foldwise.solvers.lasso import elastic_net_path
-from foldwise.solvers.wide_lasso import wide_elastic_net_path
+from foldwise.solvers.gram.lasso import elastic_net_path
+from foldwise.solvers.gram.wide_lasso import wide_elastic_net_path
 
 shapes = st.sampled_from([(60, 1), (60, 12), (30, 29), (25, 400)])
 

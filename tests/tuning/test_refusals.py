@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from foldwise.core.context import Budget
 from foldwise.errors import InvalidInput
-from foldwise.families.context import Budget
-from foldwise.tuning.plan import check
+from foldwise.plan import check
 from foldwise.tuning.spec import JobSpec
 from tests.support import as_table, messy_frame, numeric_frame, run, warning_codes
 

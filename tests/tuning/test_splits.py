@@ -9,7 +9,7 @@ from sklearn import model_selection as sk
 from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_squared_error
 
-from foldwise.families.folds import Folds
+from foldwise.core.folds import Folds
 from foldwise.tuning.spec import CVSpec
 from foldwise.tuning.splits import make_folds, split_test
 from tests.support import fold_scores, messy_frame, numeric_frame, oracle, pipeline, run

@@ -9,25 +9,25 @@ from types import FrameType
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from foldwise.api import (
+from foldwise.api import metrics
+from foldwise.api.middleware.freshness import AnnounceChanges, follow_changes
+from foldwise.api.middleware.guard import Guard
+from foldwise.api.middleware.observer import Observer
+from foldwise.api.middleware.shortcut import Shortcut
+from foldwise.api.openapi import PROBLEMS, complete_document
+from foldwise.api.problems import answer_errors
+from foldwise.api.routes import (
     aliases,
     datasets,
     exports,
     health,
     inference,
     jobs,
-    metrics,
     models,
     pages,
     predictions,
 )
-from foldwise.api.freshness import AnnounceChanges, follow_changes
-from foldwise.api.guard import Guard
-from foldwise.api.observer import Observer
-from foldwise.api.openapi import PROBLEMS, complete_document
-from foldwise.api.problems import answer_errors
 from foldwise.api.service import Service
-from foldwise.api.shortcut import Shortcut
 from foldwise.jobs.limits import table_limits
 from foldwise.jobs.processes import finish_starting, prepare_process, repeat
 from foldwise.jobs.submission import Submitter

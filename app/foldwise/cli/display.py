@@ -19,8 +19,8 @@ from foldwise.errors import Notice
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from foldwise.api.jobs import Job
-    from foldwise.api.models import CrossValidation, Model
+    from foldwise.api.routes.jobs import Job
+    from foldwise.api.routes.models import CrossValidation, Model
 
 # About a screenful. The JSON and the HTML page have everything.
 _MOST_ROWS = 20

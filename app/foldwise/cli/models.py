@@ -12,7 +12,7 @@ from foldwise.cli import display
 from foldwise.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from foldwise.api.jobs import Job
+    from foldwise.api.routes.jobs import Job
     from foldwise.client import Client
     from foldwise.client.client import Reading
 

@@ -23,11 +23,11 @@ from foldwise.client.files import Destination, writing
 from foldwise.errors import InvalidInput, Notice, TrainingFailed
 
 if TYPE_CHECKING:
-    from foldwise.api.aliases import Alias
-    from foldwise.api.datasets import Dataset, DatasetSummary
-    from foldwise.api.jobs import Job
-    from foldwise.api.models import CrossValidation, Model, ModelSummary
-    from foldwise.api.predictions import Predictions
+    from foldwise.api.routes.aliases import Alias
+    from foldwise.api.routes.datasets import Dataset, DatasetSummary
+    from foldwise.api.routes.jobs import Job
+    from foldwise.api.routes.models import CrossValidation, Model, ModelSummary
+    from foldwise.api.routes.predictions import Predictions
     from foldwise.serving.predictor import Evaluated
 
     class Trained(Model):

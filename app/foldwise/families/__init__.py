@@ -1,6 +1,6 @@
 """The model types. A new one is a file in this package and a line in `FAMILIES`."""
 
-from foldwise.families.base import Family
+from foldwise.engines.base import Family
 from foldwise.families.elastic_net import ElasticNet, Lasso
 from foldwise.families.linear import Linear
 from foldwise.families.linear_svm import LinearSVM

@@ -5,15 +5,15 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from foldwise.families.base import Fit, Size
-from foldwise.families.least_squares import LeastSquaresFamily, LeastSquaresSweep, Solution
-from foldwise.families.linear_model import describe_stability
-from foldwise.families.moments import Centred
-from foldwise.families.options import Degrees, NonNegatives, Options, Params, Shares
-from foldwise.families.unpenalised import unpenalised_fit
-from foldwise.solvers.arrays import Vector
-from foldwise.solvers.lasso import TOLERANCE, Path, elastic_net_path
-from foldwise.solvers.wide_lasso import wide_elastic_net_path
+from foldwise.core.arrays import Vector
+from foldwise.core.options import Degrees, NonNegatives, Options, Params, Shares
+from foldwise.engines.base import Fit, Size
+from foldwise.engines.gram.least_squares import LeastSquaresFamily, LeastSquaresSweep, Solution
+from foldwise.engines.gram.moments import Centred
+from foldwise.engines.gram.unpenalised import unpenalised_fit
+from foldwise.engines.linear_model import describe_stability
+from foldwise.solvers.gram.lasso import TOLERANCE, Path, elastic_net_path
+from foldwise.solvers.gram.wide_lasso import wide_elastic_net_path
 
 _ALPHAS = 100
 # The default grid falls this far from the alpha that zeroes every weight. With more terms than

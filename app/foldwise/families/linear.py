@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from foldwise.families.base import Size
-from foldwise.families.descent import DescentOptions
-from foldwise.families.options import Degrees
+from foldwise.core.options import Degrees
+from foldwise.engines.base import Size
+from foldwise.engines.descent import DescentOptions
 from foldwise.families.ridge import Ridge, RidgeSweep
 
 

@@ -5,21 +5,21 @@ from typing import Any, Literal
 
 import numpy as np
 
+from foldwise.core.arrays import Matrix, Tensor
+from foldwise.core.options import Costs, Degrees, Options, Params
+from foldwise.engines.base import Cost, Decision, Fit, Size
+from foldwise.engines.linear_model import LinearFamily
+from foldwise.engines.newton import c_grid
+from foldwise.engines.newton.cost import classifier_cost
+from foldwise.engines.newton.linear_classifier import Guides, LinearClassifierSweep, Training
+from foldwise.engines.newton.tile_scores import outputs_of
+from foldwise.engines.newton.tiling import Tiling
 from foldwise.errors import TrainingFailed, quoted
-from foldwise.families import c_grid
-from foldwise.families.base import Cost, Decision, Fit, Size
-from foldwise.families.classifier_cost import classifier_cost
-from foldwise.families.linear_classifier import Guides, LinearClassifierSweep, Training
-from foldwise.families.linear_model import LinearFamily
-from foldwise.families.options import Costs, Degrees, Options, Params
-from foldwise.families.tile_scores import outputs_of
-from foldwise.families.tiling import Tiling
-from foldwise.features.design import Block
-from foldwise.features.encoder import Encoder
-from foldwise.solvers.arrays import Matrix, Tensor
-from foldwise.solvers.hard_margin import SLACK, widest_margin
-from foldwise.solvers.losses import SQUARED_SLACK, Loss
-from foldwise.solvers.penalty_path import Path, row_space
+from foldwise.solvers.newton.hard_margin import SLACK, widest_margin
+from foldwise.solvers.newton.objective import SQUARED_SLACK, Loss
+from foldwise.solvers.newton.penalty_path import Path, row_space
+from foldwise.terms.design import Block
+from foldwise.terms.encoder import Encoder
 
 
 class LinearSVMOptions(Options):

@@ -7,22 +7,27 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
+from foldwise.core.arrays import Tensor
+from foldwise.core.options import Costs, Degrees, Options, Params, Shares
+from foldwise.engines.base import Cost, Fit, Size
+from foldwise.engines.descent import DescentOptions, GradientDescent
+from foldwise.engines.linear_model import LinearFamily, describe_stability
+from foldwise.engines.newton import c_grid
+from foldwise.engines.newton.cost import classifier_cost
+from foldwise.engines.newton.linear_classifier import (
+    Guides,
+    LinearClassifierSweep,
+    Training,
+    penalty_of,
+)
+from foldwise.engines.newton.tiling import Tiling
+from foldwise.engines.newton.unpenalised_logistic import examine
+from foldwise.engines.problem import Problem
 from foldwise.errors import TrainingFailed
-from foldwise.families import c_grid
-from foldwise.families.base import Cost, Fit, Size
-from foldwise.families.classifier_cost import classifier_cost
-from foldwise.families.descent import DescentOptions, GradientDescent
-from foldwise.families.linear_classifier import Guides, LinearClassifierSweep, Training, penalty_of
-from foldwise.families.linear_model import LinearFamily, describe_stability
-from foldwise.families.options import Costs, Degrees, Options, Params, Shares
-from foldwise.families.problem import Problem
-from foldwise.families.tiling import Tiling
-from foldwise.families.unpenalised_logistic import examine
-from foldwise.features.layout import Layout
-from foldwise.solvers.arrays import Tensor
 from foldwise.solvers.gradient_descent import Descent, Surface
-from foldwise.solvers.losses import LOGISTIC, SOFTMAX, Loss
-from foldwise.solvers.penalty_path import Path
+from foldwise.solvers.newton.objective import LOGISTIC, SOFTMAX, Loss
+from foldwise.solvers.newton.penalty_path import Path
+from foldwise.terms.layout import Layout
 
 # The log odds of a class that a fold has no row of: a probability of 0, to machine precision.
 _NEVER = -100.0

@@ -6,20 +6,20 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from foldwise.core.arrays import Matrix, Tensor, Vector
+from foldwise.core.folds import Folds
+from foldwise.core.options import Degrees, NonNegatives, Options, Params
+from foldwise.engines.base import Cost, Fit, Scores, Size, count_candidates
+from foldwise.engines.descent import DescentOptions, GradientDescent
+from foldwise.engines.gram.least_squares import LeastSquaresFamily, LeastSquaresSweep, Solution
+from foldwise.engines.gram.least_squares_descent import descend_least_squares
+from foldwise.engines.gram.leave_one_out import leave_one_out
+from foldwise.engines.gram.moments import Centred
+from foldwise.engines.gram.unpenalised import unpenalised_fit
+from foldwise.engines.linear_model import describe_coefficients
+from foldwise.engines.problem import Problem
 from foldwise.errors import Notice
-from foldwise.families.base import Cost, Fit, Scores, Size, count_candidates
-from foldwise.families.descent import DescentOptions, GradientDescent
-from foldwise.families.folds import Folds
-from foldwise.families.least_squares import LeastSquaresFamily, LeastSquaresSweep, Solution
-from foldwise.families.least_squares_descent import descend_least_squares
-from foldwise.families.leave_one_out import leave_one_out
-from foldwise.families.linear_model import describe_coefficients
-from foldwise.families.moments import Centred
-from foldwise.families.options import Degrees, NonNegatives, Options, Params
-from foldwise.families.problem import Problem
-from foldwise.families.unpenalised import unpenalised_fit
-from foldwise.features.layout import Layout
-from foldwise.solvers.arrays import Matrix, Tensor, Vector
+from foldwise.terms.layout import Layout
 
 _ALPHAS = 50
 # The default grid, against a term's sum of squares: from no effect to nearly the mean.

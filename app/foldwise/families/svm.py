@@ -4,15 +4,15 @@ from typing import Any, Literal
 
 import numpy as np
 
+from foldwise.core.options import Costs
+from foldwise.engines.kernel.family import KernelFamily
+from foldwise.engines.kernel.fold import KernelFold
+from foldwise.engines.kernel.options import KernelOptions
+from foldwise.engines.kernel.sweep import KernelSweep, Line
 from foldwise.errors import TrainingFailed
-from foldwise.families.kernel_family import KernelFamily
-from foldwise.families.kernel_fold import KernelFold
-from foldwise.families.kernel_options import KernelOptions
-from foldwise.families.kernel_sweep import KernelSweep, Line
-from foldwise.families.options import Costs
-from foldwise.solvers.decomposition import NARROWEST_MARGIN, Means
-from foldwise.solvers.kernels import Points
-from foldwise.solvers.machines import Machines, classify
+from foldwise.solvers.kernel.decomposition import NARROWEST_MARGIN, Means
+from foldwise.solvers.kernel.kernels import Points
+from foldwise.solvers.kernel.machines import Machines, classify
 
 
 class SVMOptions(KernelOptions):

@@ -6,14 +6,14 @@ The target is standardised on each fold's training rows, unless the features are
 
 from typing import Literal
 
-from foldwise.families.kernel_family import KernelFamily
-from foldwise.families.kernel_fold import KernelFold
-from foldwise.families.kernel_options import KernelOptions
-from foldwise.families.kernel_sweep import KernelSweep, Line
-from foldwise.families.options import NonNegatives, Positives
-from foldwise.solvers.decomposition import Means
-from foldwise.solvers.kernels import Points
-from foldwise.solvers.machines import Machines, centre_and_spread, regress
+from foldwise.core.options import NonNegatives, Positives
+from foldwise.engines.kernel.family import KernelFamily
+from foldwise.engines.kernel.fold import KernelFold
+from foldwise.engines.kernel.options import KernelOptions
+from foldwise.engines.kernel.sweep import KernelSweep, Line
+from foldwise.solvers.kernel.decomposition import Means
+from foldwise.solvers.kernel.kernels import Points
+from foldwise.solvers.kernel.machines import Machines, centre_and_spread, regress
 
 
 class SVROptions(KernelOptions):

@@ -1,6 +1,6 @@
 """The settings that bound a table and a job, in the forms that lower layers take."""
 
-from foldwise.families.context import Budget
+from foldwise.core.context import Budget
 from foldwise.settings import Settings
 from foldwise.tables import Limits
 

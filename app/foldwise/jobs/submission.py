@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from foldwise import plan
 from foldwise.errors import InvalidInput, NotFound
 from foldwise.jobs import bells, queue
 from foldwise.jobs.limits import job_budget, table_limits
@@ -15,7 +16,6 @@ from foldwise.storage.datasets import Dataset
 from foldwise.storage.jobs import Job
 from foldwise.storage.store import Store
 from foldwise.tables import ReadOptions
-from foldwise.tuning import plan
 from foldwise.tuning.spec import JobSpec
 
 

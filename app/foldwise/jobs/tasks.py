@@ -11,6 +11,7 @@ from typing import TypeVar
 import pyarrow as pa
 from numba.core import event
 
+from foldwise import training
 from foldwise.errors import FoldwiseError, TrainingFailed, Unavailable
 from foldwise.jobs.child import Gauge, Outcome, Task
 from foldwise.jobs.limits import job_budget
@@ -18,7 +19,6 @@ from foldwise.jobs.processes import finish_starting
 from foldwise.settings import Settings
 from foldwise.storage import files
 from foldwise.storage.blobs import open_blobs
-from foldwise.tuning import training
 from foldwise.tuning.spec import JobSpec
 
 logger = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from foldwise.families.options import FLEXIBILITY, Value
-from foldwise.solvers.arrays import Vector
-from foldwise.tuning.diagnosis.figures import SUFFIXES, setting
+from foldwise.analysis.figures import SUFFIXES, setting
+from foldwise.core.arrays import Vector
+from foldwise.core.options import FLEXIBILITY, Value
 
 # As many labels as fit along a phone's width.
 _MOST_TICKS = 6

@@ -7,8 +7,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from foldwise.core.arrays import Matrix
 from foldwise.reports.axes import Axis
-from foldwise.solvers.arrays import Matrix
 
 # Browsers draw wrongly what lies very far outside the frame; this is in frames.
 _FARTHEST = 100

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from foldwise.model.answers import BiasVariance, LearningCurve, Report
 from foldwise.reports.axes import listed_axis, setting_axis
 from foldwise.reports.chart import Chart
 from foldwise.reports.search_charts import draw_scores, score_axis
-from foldwise.tuning.answers import BiasVariance, LearningCurve, Report
 
 
 def diagnostic_charts(report: Report) -> Iterator[Chart]:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from contourpy import contour_generator
 
+from foldwise.analysis.figures import figure
+from foldwise.analysis.plots import INTERVAL, Boundary, Curve, Plots, Predictions, Roc
+from foldwise.core.arrays import Matrix
+from foldwise.model.answers import Description, Report
 from foldwise.reports.axes import extent, linear_axis
 from foldwise.reports.chart import Chart
-from foldwise.solvers.arrays import Matrix
-from foldwise.tuning.answers import Description, Report
-from foldwise.tuning.diagnosis.figures import figure
-from foldwise.tuning.diagnosis.plots import INTERVAL, Boundary, Curve, Plots, Predictions, Roc
 
 
 def fit_charts(description: Description, report: Report, plots: Plots) -> Iterator[Chart]:

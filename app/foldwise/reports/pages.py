@@ -7,14 +7,14 @@ from typing import Any
 import jinja2
 import pyarrow as pa
 
+from foldwise.analysis.figures import figure, setting
+from foldwise.analysis.plots import Plots
+from foldwise.model.answers import CandidateReport, Coefficient, Description, Report
 from foldwise.reports.diagnostic_charts import diagnostic_charts
 from foldwise.reports.fit_charts import fit_charts
 from foldwise.reports.search_charts import best_of, score_of, search_charts
 from foldwise.storage.jobs import Job
 from foldwise.storage.models import StoredModel
-from foldwise.tuning.answers import CandidateReport, Coefficient, Description, Report
-from foldwise.tuning.diagnosis.figures import figure, setting
-from foldwise.tuning.diagnosis.plots import Plots
 
 # A table is cut at this many rows, and says where the rest are.
 _MOST_ROWS = 20

@@ -5,7 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.families.options import FLEXIBILITY, Value
+from foldwise.analysis.figures import figure, setting
+from foldwise.analysis.plots import COLOURS
+from foldwise.core.options import FLEXIBILITY, Value
+from foldwise.metrics.definitions import METRICS
+from foldwise.model.answers import CandidateReport, Report
 from foldwise.reports.axes import (
     Axis,
     extent,
@@ -16,10 +20,6 @@ from foldwise.reports.axes import (
     setting_axis,
 )
 from foldwise.reports.chart import Chart
-from foldwise.tuning.answers import CandidateReport, Report
-from foldwise.tuning.diagnosis.figures import figure, setting
-from foldwise.tuning.diagnosis.plots import COLOURS
-from foldwise.tuning.metrics import METRICS
 
 _MOST_POINTS, _MOST_CELLS = 200, 20
 # As many as fit across a chart.

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.features.design import Block
-from foldwise.features.schema import Coder, Schema, transformed
-from foldwise.solvers.arrays import Matrix
+from foldwise.core.arrays import Matrix
+from foldwise.terms.design import Block
+from foldwise.terms.schema import Coder, Schema, transformed
 
 Picker = Callable[[Any], tuple[Any, ...]]
 

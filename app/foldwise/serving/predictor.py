@@ -9,16 +9,16 @@ import loky
 import numpy as np
 import pyarrow as pa
 
+from foldwise.core.arrays import cut
 from foldwise.errors import Notice
-from foldwise.features.design import Block, Design, spans
+from foldwise.model.answers import Evaluation
+from foldwise.model.fitted import Model
 from foldwise.serving.plain import PlainReader
 from foldwise.serving.results import NO_CLASS, Outputs, Results, Scratch, end_to_end, joined
 from foldwise.serving.surprises import Expectations, Surprises
-from foldwise.solvers.arrays import cut
 from foldwise.storage.models import StoredModel
 from foldwise.tables import Column, Limits, ReadOptions, read_as
-from foldwise.tuning.answers import Evaluation
-from foldwise.tuning.model import Model
+from foldwise.terms.design import Block, Design, spans
 from foldwise.tuning.preparation import read_labelled
 
 # About half a millisecond of arithmetic. Handing less to a thread costs more than it frees.

@@ -11,8 +11,8 @@ import orjson
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from foldwise.core.tasks import Label
 from foldwise.errors import Notice
-from foldwise.families.problem import Label
 
 # `predictions`, and any of `lower`, `upper`, `probabilities` and `distances`, in C order with a
 # row each. A classifier's predictions are places among its classes.

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from foldwise.core.arrays import Indices, Mask, Vector
 from foldwise.errors import Notice, quoted
-from foldwise.features.design import Block
-from foldwise.features.encoder import Encoder
-from foldwise.features.schema import UNSEEN, Category
-from foldwise.solvers.arrays import Indices, Mask, Vector
+from foldwise.terms.design import Block
+from foldwise.terms.encoder import Encoder
+from foldwise.terms.schema import UNSEEN, Category
 
 # Half the training range again on each side: even with a dozen training rows, that is three
 # standard deviations from the mean of a normal column.

@@ -13,8 +13,8 @@ import orjson
 import simdjson
 from numpy.typing import NDArray
 
+from foldwise.core.tasks import Label
 from foldwise.errors import InvalidInput, quoted
-from foldwise.families.problem import Label
 from foldwise.serving.results import Results
 from foldwise.tables import Column, Limits, decode_json
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.core.arrays import Indices, Mask, Tensor, Vector
 from foldwise.errors import TrainingFailed
-from foldwise.solvers.arrays import Indices, Mask, Tensor, Vector
 
 # A cost that has risen by this share of where it started has not done so by rounding.
 _RISE = 1e-6

@@ -23,7 +23,7 @@ from foldwise.storage.blobs import Blobs, damaged
 from foldwise.tables import open_table
 
 if TYPE_CHECKING:
-    from foldwise.tuning.training import Trained
+    from foldwise.training import Trained
 
 Plain = dict[str, Any]
 

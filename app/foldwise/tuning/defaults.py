@@ -2,15 +2,16 @@
 
 import pyarrow as pa
 
+from foldwise.core.arrays import Vector
+from foldwise.core.options import Options
+from foldwise.core.tasks import Task
+from foldwise.engines.base import Size
 from foldwise.errors import InvalidInput, quoted
 from foldwise.families import FAMILIES
-from foldwise.families.base import Size, Task
-from foldwise.families.options import Options
-from foldwise.solvers.arrays import Vector
+from foldwise.metrics.definitions import METRICS, metric_names
+from foldwise.model.target import guess_task
 from foldwise.tables.columns import Column
-from foldwise.tuning.metrics import METRICS, metric_names
 from foldwise.tuning.spec import Auto, JobSpec
-from foldwise.tuning.target import guess_task
 
 # With a class this rare, never predicting it already gives an error rate that looks good.
 RARE_CLASS = 0.1

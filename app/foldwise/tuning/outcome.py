@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.families.base import Fit
-from foldwise.solvers.arrays import Tensor, Vector
-from foldwise.tuning.calibration import calibrate
-from foldwise.tuning.model import Model
+from foldwise.core.arrays import Tensor, Vector
+from foldwise.engines.base import Fit
+from foldwise.metrics.calibration import calibrate
+from foldwise.model.fitted import Model
 from foldwise.tuning.preparation import Prepared
 from foldwise.tuning.search import Candidate, Search
 from foldwise.tuning.selection import Selection, select

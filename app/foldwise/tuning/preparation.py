@@ -7,31 +7,23 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from foldwise.core.arrays import Indices, Vector
+from foldwise.core.context import Context
+from foldwise.core.folds import Folds
+from foldwise.engines.base import Size
+from foldwise.engines.problem import Problem
 from foldwise.errors import InvalidInput, Notice, quoted
-from foldwise.families.base import Size
-from foldwise.families.context import Context
-from foldwise.families.folds import Folds
-from foldwise.families.problem import Problem
-from foldwise.features.design import Design
-from foldwise.features.schema import Schema, settle_schema
-from foldwise.solvers.arrays import Indices, Vector
+from foldwise.metrics.scoring import Scoring
+from foldwise.model.fitted import Labelled
+from foldwise.model.target import Target, check_learnable, settle_target
 from foldwise.tables import read_as
 from foldwise.tables.columns import Column
+from foldwise.terms.design import Design
+from foldwise.terms.schema import Schema, settle_schema
 from foldwise.tuning.defaults import resolve, resolve_task
 from foldwise.tuning.roles import assign_roles, read_keys, read_weights
-from foldwise.tuning.scoring import Scoring
 from foldwise.tuning.spec import JobSpec
 from foldwise.tuning.splits import make_folds, split_test
-from foldwise.tuning.target import Target, check_learnable, settle_target
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """Rows to score a finished model on."""
-
-    design: Design
-    target: Vector
-    weights: Vector
 
 
 @dataclass(frozen=True)

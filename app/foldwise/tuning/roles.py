@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from foldwise.core.arrays import Indices, Vector
 from foldwise.errors import InvalidInput, Notice, quoted
-from foldwise.solvers.arrays import Indices, Vector
 from foldwise.tables import Column, columns_of, suggestion
 from foldwise.tuning.spec import JobSpec
 

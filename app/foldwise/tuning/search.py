@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.core.arrays import Matrix, Vector
+from foldwise.core.options import Options, Params
+from foldwise.engines.problem import Problem
 from foldwise.families import FAMILIES
-from foldwise.families.options import Options, Params
-from foldwise.families.problem import Problem
-from foldwise.features.design import spans
-from foldwise.solvers.arrays import Matrix, Vector
-from foldwise.tuning.metrics import METRICS
-from foldwise.tuning.scoring import Scoring
+from foldwise.metrics.definitions import METRICS
+from foldwise.metrics.scoring import Scoring
+from foldwise.terms.design import spans
 
 _MOST_WIDENINGS = 4
 # Each widening adds this share of the first grid's length.

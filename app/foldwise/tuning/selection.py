@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.core.options import FLEXIBILITY
 from foldwise.errors import TrainingFailed
-from foldwise.families.options import FLEXIBILITY
 from foldwise.tuning.search import Candidate
 
 # Scores this close, relative to their size, differ by rounding alone.

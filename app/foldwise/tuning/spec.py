@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
+from foldwise.core.options import NotEmpty, Options, Positive, Strict
+from foldwise.core.tasks import Task
 from foldwise.families import FAMILIES
-from foldwise.families.base import Task
-from foldwise.families.options import NotEmpty, Options, Positive, Strict
-from foldwise.features.layout import Scale
-from foldwise.features.schema import Transform
+from foldwise.terms.layout import Scale
+from foldwise.terms.schema import Transform
 
 MetricName = Literal[
     "mse",

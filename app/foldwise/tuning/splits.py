@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from foldwise.core.arrays import Indices
+from foldwise.core.folds import Folds
 from foldwise.errors import InvalidInput
-from foldwise.families.folds import Folds
-from foldwise.solvers.arrays import Indices
 from foldwise.tuning.spec import CVSpec
 
 

@@ -1,0 +1,1 @@
+"""Warnings about the table, the folds and the search."""

@@ -1,0 +1,30 @@
+"""The parts of a report that interpret the rest."""
+
+import pyarrow as pa
+
+from foldwise.analysis.checks.edges import grid_edges
+from foldwise.analysis.checks.folding import unsuited_folds
+from foldwise.analysis.checks.imbalance import neglected_class, weighted_probabilities
+from foldwise.analysis.checks.leakage import leakage
+from foldwise.analysis.checks.outliers import outliers
+from foldwise.analysis.sample import Sample
+from foldwise.analysis.verdict.decision import judge_fit
+from foldwise.analysis.verdict.wording import UNJUDGED, explain
+from foldwise.model.answers import Report
+from foldwise.tuning.outcome import Outcome
+
+
+def add_findings(report: Report, outcome: Outcome, table: pa.Table) -> Report:
+    prepared = outcome.prepared
+    sample = Sample.draw(prepared.problem)
+    warnings = leakage(prepared, sample) + unsuited_folds(prepared, sample, table)
+    diagnosis = UNJUDGED
+    if outcome.held_out is not None:
+        finding = judge_fit(outcome, sample, table)
+        neglect = neglected_class(prepared.spec, report)
+        warnings += [neglect.notice()] if neglect else []
+        warnings += weighted_probabilities(outcome) + outliers(outcome)
+        # With nothing to learn, the strongest penalty always wins.
+        warnings += grid_edges(outcome, report) if finding.verdict != "no_signal" else []
+        diagnosis = explain(finding, outcome, report, warnings, neglect)
+    return {**report, "diagnosis": diagnosis, "warnings": warnings + report["warnings"]}

@@ -1,0 +1,159 @@
+"""What a finished job says of its model."""
+
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+
+from foldwise.core.arrays import Vector
+from foldwise.core.options import as_json
+from foldwise.metrics.definitions import decide, metric_names, probabilities
+from foldwise.metrics.held_out import baseline_metrics, fold_metrics
+from foldwise.model.answers import CandidateReport, Description, Report, nullable, number
+from foldwise.tuning.outcome import Outcome
+from foldwise.tuning.search import Candidate, mean_and_error
+
+MOST_LISTED_FOLDS = 1000
+
+
+def describe(outcome: Outcome) -> Description:
+    model, target = outcome.model, outcome.model.target
+    description: dict[str, Any] = {
+        "type": model.type,
+        "task": target.task,
+        "params": as_json(model.params),
+        "target": target.column.name,
+        "features": [{"name": column.name, "type": column.type} for column in model.schema.columns],
+        "classes": list(target.classes) or None,
+        "rows": outcome.prepared.size.rows,
+        "coefficients": None,
+    }
+    if len(target.classes) == 2:
+        description["positive_class"] = target.classes[target.positive]
+        if (logits := model.logits(np.zeros((1, 1)))) is not None:
+            description["threshold"] = float(probabilities(logits)[0, 1])
+    return cast(Description, description | outcome.fit.details)
+
+
+def score_folds(outcome: Outcome) -> dict[str, Vector]:
+    """Return every metric on each fold; for the one that selected it, the sweep's own scores."""
+    search = outcome.selected.search
+    if outcome.held_out is None:
+        return {name: np.empty(0) for name in metric_names(search.scoring.task)}
+    folds, logits = search.problem.folds, outcome.model.logits
+    scores = fold_metrics(search.scoring, folds, outcome.held_out, logits)
+    return scores | {search.scoring.metric: outcome.selected.validation}
+
+
+def build_report(outcome: Outcome, scores: dict[str, Vector]) -> Report:
+    prepared, selected, selection = outcome.prepared, outcome.selected, outcome.selection
+    spec = prepared.spec
+    summaries = {name: mean_and_error(values[:, None]) for name, values in scores.items()}
+    report = {
+        "task": spec.task,
+        "metric": spec.metric,
+        "cv": spec.cv.model_dump() | {"folds": prepared.size.folds // spec.cv.repeats},
+        "selected": {
+            "index": selection.selected,
+            "rule": spec.select,
+            "type": selected.type,
+            "params": as_json(selected.params),
+        },
+        "mean": {name: number(mean[0]) for name, (mean, _) in summaries.items()}
+        | {spec.metric: number(selected.mean)},
+        "std_error": {name: number(error[0]) for name, (_, error) in summaries.items()},
+        **_held_out(outcome),
+        **_test(outcome),
+        "candidates": [_candidate(candidate) for candidate in outcome.candidates],
+        "best_index": selection.best,
+        "one_se_index": selection.one_se,
+        **outcome.fit.report,
+        "warnings": prepared.notices + outcome.fit.notices,
+    }
+    return cast(Report, report)
+
+
+def fold_table(outcome: Outcome, scores: dict[str, Vector]) -> pa.Table:
+    """The report's `folds`, as a table: leave-one-out has as many as there are rows."""
+    search = outcome.selected.search
+    folds = search.problem.folds
+    train_rows, validation_rows = folds.sums(np.ones(search.problem.design.size))
+    return pa.table(
+        {
+            "fold": np.arange(len(folds)),
+            "train_rows": train_rows.astype(np.int64),
+            "validation_rows": validation_rows.astype(np.int64),
+            "train": _struct({search.scoring.metric: outcome.selected.train}),
+            "validation": _struct(scores),
+        }
+    )
+
+
+def prediction_table(outcome: Outcome) -> pa.Table:
+    """Each held-out prediction, with its row's place in the dataset, counted from 0."""
+    search, classes = outcome.selected.search, outcome.model.target.classes
+    problem, folds = search.problem, search.problem.folds
+    held_out = np.empty((0, 0, problem.width)) if outcome.held_out is None else outcome.held_out
+    scoring, outputs = search.scoring.pooled(held_out)
+    validated = folds.parts >= folds.ordered
+    first_folds = np.arange(len(validated))[:, None] * (folds.size - folds.ordered)
+    columns = {
+        "row": np.broadcast_to(problem.design.source_rows, validated.shape)[validated],
+        "fold": (folds.parts - folds.ordered + first_folds)[validated],
+    }
+    if not classes:
+        predicted = scoring.predicted(outputs).astype(np.float64)
+        return pa.table(columns | {"target": scoring.target, "prediction": predicted})
+    labels = pa.array(classes)
+    columns["target"] = labels.take(scoring.classified().labels)
+    columns["prediction"] = labels.take(decide(outputs))
+    if (logits := outcome.model.logits(outputs)) is not None:
+        chances = probabilities(logits).T
+        columns |= {f"probability({c})": p for c, p in zip(classes, chances, strict=True)}
+    return pa.table(columns)
+
+
+def _held_out(outcome: Outcome) -> dict[str, Any]:
+    search, model = outcome.selected.search, outcome.model
+    if outcome.held_out is None:
+        nothing = dict.fromkeys(metric_names(search.scoring.task))
+        return {"pooled": nothing, "baseline": nothing, "confusion_matrix": None}
+    scoring, outputs = search.scoring.pooled(outcome.held_out)
+    siblings = [other.params for other in outcome.candidates if other.search is search]
+    return {
+        "pooled": nullable(scoring.every_metric(outputs, model.logits(outputs))),
+        "baseline": nullable(baseline_metrics(search.scoring, search.problem.folds)),
+        "confusion_matrix": model.confusion(scoring, outputs),
+        **search.sweep.path(siblings, outcome.selected.params),
+    }
+
+
+def _test(outcome: Outcome) -> dict[str, Any]:
+    rows = outcome.prepared.test
+    result = outcome.model.evaluate(rows) if rows else None
+    return {
+        "test": result and result["metrics"],
+        "test_rows": result and result["rows"],
+        "test_confusion_matrix": result and result["confusion_matrix"],
+    }
+
+
+def _candidate(candidate: Candidate) -> CandidateReport:
+    entry = CandidateReport(
+        type=candidate.type,
+        params=as_json(candidate.params),
+        mean=number(candidate.mean),
+        std_error=number(candidate.std_error),
+        train_mean=number(candidate.train_mean),
+        converged=candidate.converged,
+    )
+    if len(candidate.validation) <= MOST_LISTED_FOLDS:
+        entry["fold_scores"] = [number(score) for score in candidate.validation.tolist()]
+    if candidate.pooled is not None:
+        entry["pooled"] = number(candidate.pooled)
+    return entry
+
+
+def _struct(scores: dict[str, Vector]) -> pa.StructArray:
+    arrays = [pa.array(values, pa.float64(), ~np.isfinite(values)) for values in scores.values()]
+    return pa.StructArray.from_arrays(arrays, list(scores))

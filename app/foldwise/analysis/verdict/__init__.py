@@ -1,0 +1,1 @@
+"""Whether the selected model underfits or overfits, and what to change."""

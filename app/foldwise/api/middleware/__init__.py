@@ -1,0 +1,1 @@
+"""Plain ASGI layers that every request passes through."""

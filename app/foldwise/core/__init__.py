@@ -1,0 +1,1 @@
+"""What every layer shares: arrays, threads, a job's budget, folds and hyperparameters."""

@@ -1,0 +1,1 @@
+"""Each engine fits a path of candidates on a fold, and estimates its own cost."""

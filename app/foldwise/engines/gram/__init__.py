@@ -1,0 +1,1 @@
+"""Squared loss, from cross-products that the folds share."""

@@ -1,0 +1,101 @@
+"""Ridge's leave-one-out in closed form, from the fit on all the rows.
+
+Leaving out a row of residual e and leverage h changes its residual to e / (1 - h).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foldwise.core.arrays import Matrix, Vector
+from foldwise.core.compiler import compiled
+from foldwise.engines.gram.moments import Centred
+from foldwise.solvers.gram.ridge import Spectrum
+from foldwise.terms.design import spans
+
+# Nearer to a leverage of 1 the quotient has too few digits left, and the row is refitted.
+_SMALLEST_FREEDOM = 1e-7
+
+
+class LeftOut(NamedTuple):
+    """Each of shape (alphas, rows)."""
+
+    train: Matrix
+    validation: Matrix
+    outputs: Matrix  # for the first alpha alone
+
+
+def leave_one_out(data: Centred, alphas: Vector) -> LeftOut:
+    problem = data.problem
+    result, unsure = _closed_form(data, alphas, data.spectrum(alphas.min()))
+
+    def refit(row: int) -> None:
+        rest = Centred(problem, data.encoder, np.delete(data.rows, row))
+        coefficients = rest.with_intercepts(rest.spectrum(alphas.min()).path(alphas))
+        rows = np.array([row])
+        terms = data.encoder.columns(problem.design.read(rows))
+        outputs = coefficients[:, :1] + coefficients[:, 1:] @ terms
+        result.outputs[:, row] = outputs[0]
+        result.validation[:, row] = problem.scorer(outputs[..., None], rows)
+        if problem.scorer.loss == "squared":
+            result.train[:, row] = rest.training_mse(coefficients)
+
+    problem.context.map(refit, unsure)
+    return result
+
+
+def _closed_form(data: Centred, alphas: Vector, spectrum: Spectrum) -> tuple[LeftOut, list[int]]:
+    """Also return the rows whose leverage is too near 1 for it."""
+    problem, size = data.problem, len(data.rows)
+    result = LeftOut(*(np.empty((count, size)) for count in (len(alphas), len(alphas), 1)))
+    inverses = spectrum.inverses(alphas)
+    shrunk = spectrum.cross * inverses
+    straight = np.array([shrunk, alphas[:, None] * shrunk * inverses])
+    squared = np.array([inverses, spectrum.values * inverses**2])
+
+    def work(span: slice) -> tuple[Vector, list[int]]:
+        rows, weights = data.rows[span], problem.weights[span]
+        terms = data.encoder.columns(problem.design.read(span)) - data.means[:-1, None]
+        rotated = spectrum.basis.T @ terms
+        (fitted, along), (outputs, changes) = straight @ rotated, squared @ np.square(rotated)
+        fitted += data.means[-1]
+        arrays = fitted, along, outputs, changes
+        freedom = _leave_out(problem.target[span], weights, data.weight, *arrays)
+        result.outputs[:, span] = outputs[0]
+        result.validation[:, span] = problem.scorer.losses(outputs[..., None], rows)
+        own = problem.scorer.losses(fitted[..., None], rows)
+        result.train[:, span] = changes if problem.scorer.loss == "squared" else own * -weights
+        return own @ weights, rows[freedom < _SMALLEST_FREEDOM].tolist()
+
+    blocks = problem.context.map(work, spans(size, 8 * (len(spectrum.basis) + len(alphas))))
+    result.train[:] += np.sum([total for total, _ in blocks], axis=0)[:, None]
+    result.train[:] /= data.weight - problem.weights
+    return result, [row for _, rows in blocks for row in rows]
+
+
+@compiled
+def _leave_out(
+    target: Vector,
+    weights: Vector,
+    total: float,
+    fitted: Matrix,
+    along: Matrix,
+    leverages: Matrix,
+    lengths: Matrix,
+) -> Vector:
+    """Return each row's least 1 - h, over the alphas.
+
+    Every residual moves along the row's column of the hat matrix: `along` is its product with
+    them, and `lengths` with itself. Leverages and lengths come without the intercept's share, and
+    are overwritten by the held-out output and by the change in the training sum of squares.
+    """
+    least = np.ones(len(target))
+    for k in range(len(fitted)):
+        for i in range(len(target)):
+            freedom = 1 - weights[i] * (1 / total + leverages[k, i])
+            least[i] = freedom if freedom < least[i] else least[i]
+            error = (target[i] - fitted[k, i]) / max(freedom, _SMALLEST_FREEDOM)
+            moved = weights[i] * error
+            leverages[k, i] = target[i] - error
+            lengths[k, i] = moved * (2 * along[k, i] + moved * (1 / total + lengths[k, i]) - error)
+    return least

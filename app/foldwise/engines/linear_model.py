@@ -1,0 +1,107 @@
+"""What every family of the form intercept + terms · weights has in common."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from foldwise.core.arrays import Matrix, Tensor, Vector
+from foldwise.core.compiler import compiled
+from foldwise.core.tasks import Label
+from foldwise.engines.base import Decision, Family
+from foldwise.terms.design import Block
+from foldwise.terms.encoder import Encoder
+from foldwise.terms.layout import Layout
+from foldwise.terms.term_map import in_data_units
+
+# A chart of the coefficient path is unreadable with more lines, and smooth with these points.
+_PATH_TERMS = 30
+PATH_POINTS = 30
+
+
+class Uncertainty(NamedTuple):
+    """An unpenalised fit's covariance: `factor[c] @ factor[c].T` for output c.
+
+    A term that the data cannot tell from others has a row of NaN.
+    """
+
+    factor: Tensor  # (width, 1 + terms, any)
+    freedom: float  # of the t distribution; infinity gives the normal
+
+
+class LinearFamily(Family):
+    """Its fits hold `coefficients`, shape (width, 1 + terms): intercept first, on scaled terms."""
+
+    def predictor(self, encoder: Encoder, values: dict[str, Any]) -> Callable[[Block], Decision]:
+        coefficients = np.ascontiguousarray(values["coefficients"], np.float64)
+        return lambda block: Decision(row_products(encoder.terms(block), coefficients))
+
+
+def describe_coefficients(
+    encoder: Encoder,
+    coefficients: Matrix,
+    classes: Sequence[Label] = (),
+    uncertainty: Uncertainty | None = None,
+) -> list[dict[str, Any]]:
+    """List coefficients of shape (width, 1 + terms) in the data's units and the users' order."""
+    order = np.concatenate([[0], 1 + encoder.layout.order])
+    names = ["(intercept)", *encoder.layout.names]
+    entries = []
+    for output, values in enumerate(in_data_units(encoder, coefficients.T).T[:, order]):
+        fields: dict[str, Sequence[Any]] = {"term": [names[term] for term in order]}
+        fields["value"] = (values + 0.0).tolist()
+        if len(classes) > 2:
+            fields["class"] = [classes[output]] * len(order)
+        if uncertainty:
+            factor = uncertainty.factor[output]
+            fields |= _tests(values, _std_errors(encoder, factor)[order], uncertainty.freedom)
+        entries += [
+            dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)
+        ]
+    return entries
+
+
+def describe_path(
+    layout: Layout, name: str, values: Sequence[float], path: Matrix, selected: float
+) -> dict[str, Any]:
+    """Report the largest terms' weights, shape (values, terms), along one hyperparameter."""
+    # By their size in the selected model: under a weak penalty, rare levels outgrow what matters.
+    nearest = min(int(np.searchsorted(values, selected)), len(values) - 1)
+    largest = np.lexsort([-np.abs(path).sum(axis=0), -np.abs(path[nearest])])[:_PATH_TERMS]
+    terms = [{"term": layout.names[term], "values": path[:, term].tolist()} for term in largest]
+    return {"coefficient_path": {"parameter": name, "values": list(values), "terms": terms}}
+
+
+def describe_stability(layout: Layout, weights: Matrix) -> dict[str, Any]:
+    """Report how often each term is kept, from weights of shape (folds, terms)."""
+    shares = np.mean(weights != 0, axis=0)
+    kept = [term for term in np.argsort(-shares, kind="stable") if shares[term] > 0]
+    return {"stability": [{"term": layout.names[t], "kept": float(shares[t])} for t in kept]}
+
+
+def _std_errors(encoder: Encoder, factor: Matrix) -> Vector:
+    errors = np.linalg.norm(in_data_units(encoder, np.nan_to_num(factor)), axis=1)
+    return np.where(np.isnan(factor).any(axis=1), np.nan, errors)
+
+
+def _tests(values: Vector, errors: Vector, freedom: float) -> dict[str, list[float | None]]:
+    with np.errstate(all="ignore"):
+        p_values = 2 * special.stdtr(freedom, -np.abs(values / errors))
+    return {
+        name: [value if np.isfinite(value) else None for value in column.tolist()]
+        for name, column in (("std_error", errors), ("p_value", p_values))
+    }
+
+
+@compiled
+def row_products(terms: Matrix, coefficients: Matrix) -> Matrix:
+    """Unlike BLAS, this sums in the same order whatever the number of rows."""
+    out = np.empty((len(terms), len(coefficients)))
+    for row in range(len(terms)):
+        for output in range(len(coefficients)):
+            weights, total = coefficients[output, 1:], 0.0
+            for term in range(len(weights)):
+                total += terms[row, term] * weights[term]
+            out[row, output] = coefficients[output, 0] + total
+    return out

@@ -1,0 +1,1 @@
+"""Any smooth loss, by Newton's method over the rows."""

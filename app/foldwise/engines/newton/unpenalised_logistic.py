@@ -1,0 +1,63 @@
+"""Standard errors of a logistic fit with no penalty, and the terms that cannot have one."""
+
+import numpy as np
+from scipy import linalg
+
+from foldwise.core.arrays import Mask, Matrix
+from foldwise.engines.gram.unpenalised import dependence
+from foldwise.engines.linear_model import Uncertainty
+from foldwise.engines.newton.tiling import TiledEncoder
+from foldwise.errors import Notice, quoted
+from foldwise.solvers.newton.curvature import hessian
+from foldwise.solvers.newton.objective import SOFTMAX, Loss
+
+# A direction of the terms with this share of the longest one's squares is rounding.
+_RANK_TOLERANCE = 1e-13
+# A term with more than this share of it in such directions depends on other terms.
+_DEPENDENT = 1e-8
+# The least curvature that can be told from none, where 1/4 is the most.
+_FLATTEST = 1e-15
+# At a true minimum Newton's step is nothing. Toward infinity, each moves some log odds by 1.
+_RUNNING = 0.05
+
+
+def examine(
+    loss: Loss, coefficients: Matrix, terms: TiledEncoder
+) -> tuple[Uncertainty, list[Notice]]:
+    """Invert the Hessian, in a basis that leaves out whatever changes no probability."""
+    basis, dependent = _whitening(loss)
+    if loss.kind == SOFTMAX:
+        basis = np.kron(linalg.helmert(loss.width).T, basis)
+    point, everything = loss.at(coefficients), np.ones(coefficients.shape, bool)
+    whole = hessian(loss, point, everything, coupled=loss.kind == SOFTMAX)[0]
+    values, vectors = np.linalg.eigh(basis.T @ whole @ basis)
+    factor = basis @ vectors / np.sqrt(np.maximum(values, _FLATTEST))
+    step = (factor @ (point.gradient.ravel() @ factor)).reshape(coefficients.shape)
+    running = (abs(step) > _RUNNING / loss.width) & ~dependent
+    running &= abs(loss.outputs(step[None])).max() > _RUNNING
+    factor = factor.reshape(*coefficients.shape, -1)
+    factor[running | dependent] = np.nan
+    places, layout = terms.tiling.places, terms.encoder.layout
+    notices = dependence(layout, dependent[places[1:]], "a number for C")
+    lost = running.any(axis=0)[places[1:]]
+    notices += _separation([layout.names[term] for term in layout.order if lost[term]])
+    return Uncertainty(factor[:, places], np.inf), notices
+
+
+def _whitening(loss: Loss) -> tuple[Matrix, Mask]:
+    """Return coefficients whose outputs are orthonormal, and the terms that depend on others."""
+    shares = np.sqrt(loss.weights / loss.total_weight)
+    moments = loss.tiles.gram(np.ones((1, loss.tiles.size), bool), shares[None])
+    values, vectors = np.linalg.eigh(moments)
+    kept = values > _RANK_TOLERANCE * values[-1]
+    dependent = np.square(vectors[:, ~kept]).sum(axis=1) > _DEPENDENT
+    return vectors[:, kept] / np.sqrt(values[kept]), dependent
+
+
+def _separation(names: list[str]) -> list[Notice]:
+    message = (
+        f"The terms {quoted(names)} tell some rows' class without an error, so no finite fit "
+        "exists for them: their coefficients are only as large as the solver took them, and have "
+        "no standard errors. Give C a number, or merge rare levels."
+    )
+    return [Notice(code="separable", message=message)] if names else []

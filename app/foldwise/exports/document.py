@@ -1,0 +1,156 @@
+"""A model as one JSON document, from which any language can predict. docs/exports.md defines it."""
+
+from itertools import combinations
+from typing import Any, Literal
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from foldwise.core.options import as_json
+from foldwise.core.tasks import Label
+from foldwise.engines.kernel.family import KernelFamily
+from foldwise.engines.linear_model import LinearFamily
+from foldwise.errors import InvalidInput
+from foldwise.families import FAMILIES
+from foldwise.model.fitted import Model
+from foldwise.serving.predictor import Predictor
+from foldwise.tables import Column
+from foldwise.terms.encoder import Encoder
+from foldwise.terms.layout import Layout
+
+Document = dict[str, Any]
+
+
+class ExportedModel(TypedDict):
+    """All that a prediction needs. The manual's page on exports defines each part."""
+
+    format: Literal["foldwise"]
+    format_version: Literal[1]
+    model: Document
+    type: str
+    params: Document
+    target: str
+    classes: list[Label] | None
+    log_target: bool
+    features: list[Document]
+    numbers: list[Document]
+    terms: list[Document]
+    decision: Document
+    calibration: Document | None
+
+
+def as_document(predictor: Predictor) -> ExportedModel:
+    """Return plain values and arrays in C order, which orjson writes."""
+    stored, model = predictor.stored, predictor.model
+    return {
+        "format": "foldwise",
+        "format_version": 1,
+        "model": {"id": stored.id, "name": stored.name, "version": stored.version},
+        "type": model.type,
+        "params": as_json(model.params),
+        "target": model.target.column.name,
+        "classes": list(model.target.classes) or None,
+        "log_target": model.target.log,
+        "features": [_feature(column) for column in model.schema.columns],
+        "numbers": _numbers(model.encoder),
+        "terms": _terms(model.encoder),
+        "decision": _decision(model, "distances" in predictor.nothing),
+        "calibration": _calibration(model),
+    }
+
+
+def _feature(column: Column) -> Document:
+    matching = {"folded": column.folded, "by_value": column.by_value}
+    return {"name": column.name, "type": column.type, **(matching if column.holds_labels else {})}
+
+
+def _numbers(encoder: Encoder) -> list[Document]:
+    schema = encoder.layout.schema
+    return [
+        {
+            "feature": schema.columns[number.column].name,
+            "transform": number.transform,
+            "fill": encoder.fill[j],
+            "centre": encoder.centre[j],
+            "divisor": encoder.divisor[j],
+        }
+        for j, number in enumerate(schema.numbers)
+    ]
+
+
+def _terms(encoder: Encoder) -> list[Document]:
+    layout, schema = encoder.layout, encoder.layout.schema
+    scalings = zip(layout.monomials, encoder.term_centre, encoder.term_divisor, strict=True)
+    terms: list[Document] = [
+        {"kind": "product", "numbers": monomial, "centre": centre, "divisor": divisor}
+        for monomial, centre, divisor in scalings
+    ]
+    gappy = (schema.columns[schema.numbers[j].column] for j in layout.flagged)
+    terms += [{"kind": "missing", "feature": column.name} for column in gappy]
+    terms += _level_terms(layout)
+    return [{"name": name, **term} for name, term in zip(layout.names, terms, strict=True)]
+
+
+def _level_terms(layout: Layout) -> list[Document]:
+    terms = []
+    for category, places in zip(layout.schema.categories, layout.level_terms, strict=True):
+        source = {"kind": "level", "feature": layout.schema.columns[category.column].name}
+        groups = [*((level,) for level in category.levels), category.pooled]
+        terms += [
+            {**source, "calendar": category.calendar, "levels": groups[code]}
+            for code in np.flatnonzero(places >= 0)
+        ]
+    return terms
+
+
+def _decision(model: Model, has_distances: bool) -> Document:
+    family, values = FAMILIES[model.type], model.values
+    if isinstance(family, LinearFamily):
+        return {
+            "kind": "linear",
+            "machines": [_plane(c, has_distances) for c in values["coefficients"]],
+        }
+    if isinstance(family, KernelFamily):
+        pairs = combinations(range(len(values["starts"]) - 1), 2)
+        return {
+            "kind": "kernel",
+            "kernel": values["kernel"],
+            "origin": _doubles(values["origin"]),
+            "support_vectors": _doubles(values["support_vectors"]),
+            "machines": [_duel(values, m, *pair, has_distances) for m, pair in enumerate(pairs)],
+        }
+    raise InvalidInput("not_exportable", f"The JSON format cannot express a {model.type} model.")
+
+
+def _plane(coefficients: Any, has_distances: bool) -> Document:
+    weights = _doubles(coefficients[1:])
+    norm = np.linalg.norm(weights) if has_distances else None
+    return {"intercept": coefficients[0], "weights": weights, "norm": norm}
+
+
+def _duel(values: Document, machine: int, a: int, b: int, has_distances: bool) -> Document:
+    """Unpack one pair's machine from the layout that `families.kernel_model` describes."""
+    starts, coefficients = values["starts"], values["coefficients"]
+    own, rival = np.arange(starts[a], starts[a + 1]), np.arange(starts[b], starts[b + 1])
+    vectors = np.concatenate([own, rival])
+    weights = np.concatenate(
+        [coefficients[b - 1, own], coefficients[a, rival] if len(rival) else []]
+    )
+    return {
+        "intercept": values["intercepts"][machine],
+        "vectors": vectors[weights != 0],
+        "weights": _doubles(weights[weights != 0]),
+        "norm": values["norms"][machine] if has_distances else None,
+    }
+
+
+def _calibration(model: Model) -> Document | None:
+    if model.calibration is not None:
+        return {"slope": model.calibration[0], "offsets": _doubles(model.calibration[1:])}
+    if model.target.classes and FAMILIES[model.type].logits:
+        return {"slope": 1.0, "offsets": [0.0] * len(model.values["coefficients"])}
+    return None
+
+
+def _doubles(values: Any) -> Any:
+    return np.ascontiguousarray(values, np.float64)

@@ -1,0 +1,1 @@
+"""The fitted model: what it predicts, and how it is described and stored."""

@@ -1,0 +1,121 @@
+"""The column to predict: numbers, or a list of classes."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from foldwise.core.arrays import Indices, Vector
+from foldwise.core.tasks import Label, Task
+from foldwise.errors import InvalidInput, quoted
+from foldwise.tables.columns import Column
+from foldwise.terms.schema import UNSEEN, Category, Coder, transformed
+
+# Far more than any of the families can train on, so the target is a measurement or an id.
+_MOST_CLASSES = 1000
+
+
+class Target(msgspec.Struct, frozen=True):
+    column: Column
+    classes: tuple[Label, ...] = ()
+    positive: int = 1
+    log: bool = False
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.classes else "regression"
+
+    def read(self, table: pa.Table) -> Vector:
+        """Return each row's number or place among the classes, and NaN where it has none."""
+        cells = table.column(self.column.name)
+        if not self.classes:
+            return np.asarray(cells.to_numpy())
+        levels: Any = self.classes
+        codes = Coder(Category(0, self.column.name, levels), self.column).codes(cells)
+        known = cells.is_valid().to_numpy()
+        if (unseen := np.flatnonzero(known & (codes == UNSEEN))).size:
+            raise InvalidInput(
+                "unknown_class",
+                f'Row {unseen[0] + 1} has the class "{cells[unseen[0]]}", but the model knows '
+                f"only {quoted(self.classes)}. Fix the cell, or remove the row.",
+            )
+        return np.where(known, codes, np.nan)
+
+    def fitted(self, values: Vector) -> Vector:
+        return transformed(values, "log", self.column.name) if self.log else values
+
+    def place(self, label: Label, field: str) -> int:
+        """Find a class as a spec names it, where JSON may have made text of a number."""
+        for place, known in enumerate(self.classes):
+            if _spelling(self.column, known) == _spelling(self.column, label):
+                return place
+        raise InvalidInput(
+            "unknown_class",
+            f'{field} names "{label}", but the classes of "{self.column.name}" are '
+            f"{quoted(self.classes)}.",
+        )
+
+
+def guess_task(column: Column, table: pa.Table) -> Task:
+    if column.type == "number" and pc.count_distinct(table.column(column.name)).as_py() != 2:
+        return "regression"
+    return "classification"
+
+
+def settle_target(column: Column, cells: pa.ChunkedArray, task: Task, log: bool) -> Target:
+    if task == "regression" and column.type != "number":
+        raise InvalidInput(
+            "invalid_target",
+            f'Regression needs a number to predict, but "{column.name}" is {column.type}. Use '
+            f"logistic or svm for classes, or upload with types={column.name}:number.",
+        )
+    if task == "regression":
+        return Target(column, log=log)
+    distinct = pc.unique(cells.drop_null())
+    if column.type == "datetime" or len(distinct) > _MOST_CLASSES:
+        raise InvalidInput(
+            "invalid_target",
+            f'"{column.name}" is {column.type} with {len(distinct):,} distinct values, which are '
+            "no classes. To predict a number, use a regression model such as ridge.",
+        )
+    classes = sorted(distinct.to_pylist())
+    if column.type == "number" and all(label.is_integer() for label in classes):
+        classes = [int(label) if abs(label) < 2**53 else label for label in classes]
+    return Target(column, tuple(classes))
+
+
+def check_learnable(target: Target, values: Vector, rows: Indices) -> None:
+    """Refuse training rows from which nothing can be learned, or a class not be validated."""
+    name = target.column.name
+    if len(rows) < 2:
+        raise InvalidInput(
+            "too_few_rows", f'Only {len(rows)} row(s) with a "{name}" are left to train on.'
+        )
+    if values[rows].min() == values[rows].max():
+        only = target.classes[int(values[rows[0]])] if target.classes else f"{values[rows[0]]:g}"
+        raise InvalidInput(
+            "constant_target",
+            f'The target "{name}" is {only} in every training row, so there is nothing to learn.',
+        )
+    if target.classes:
+        counts = np.bincount(values[rows].astype(np.int64), minlength=len(target.classes))
+        if rare := [target.classes[place] for place in np.flatnonzero(counts < 2)]:
+            raise InvalidInput(
+                "class_too_rare",
+                f'Each class of "{name}" needs two training rows, to be both learned and '
+                f"validated, which {quoted(rare)} cannot give. Remove or merge such classes; to "
+                "predict a number, use a regression model such as ridge.",
+            )
+
+
+def _spelling(column: Column, label: Label) -> Any:
+    if column.type == "boolean":
+        return str(label).lower()
+    if column.type != "number":
+        return column.level_key(str(label))
+    try:
+        return float(label)
+    except ValueError:
+        return label

@@ -1,0 +1,1 @@
+"""The dual problems of kernel machines."""

@@ -1,0 +1,1 @@
+"""Newton's method for a smooth loss and a penalty."""

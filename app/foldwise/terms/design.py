@@ -1,0 +1,154 @@
+"""A table's numbers and category codes, read block by block without copying the table."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import numba
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numba.extending import intrinsic
+
+from foldwise.core.arrays import Indices, Matrix, Vector, cut
+from foldwise.core.compiler import compiled
+from foldwise.terms.schema import MICROSECONDS_A_DAY, Coder, Number, Schema, transformed
+
+# 4 MB of doubles: a block stays in cache between the steps that work on it.
+BLOCK_CELLS = 500_000
+# Below this, the work on a block no longer hides the cost of visiting each column.
+_FEWEST_BLOCK_ROWS = 250
+_DOUBLE = pa.float64()
+
+
+class Block(NamedTuple):
+    """Some rows, stored by column. A gap in a number is NaN."""
+
+    numbers: Matrix  # (schema.numbers, rows), float64, C order
+    codes: Indices  # (schema.categories, rows), int32, C order
+
+    @property
+    def rows(self) -> int:
+        return int(self.numbers.shape[1])
+
+
+class Design:
+    """Rows 0 to `size` of a problem. Number columns stay where Arrow has them, mapped or not."""
+
+    def __init__(
+        self, schema: Schema, table: pa.Table, first_row: int = 1, coders: Sequence[Coder] = ()
+    ) -> None:
+        """Pass `schema.coders()` if there are many tables to read: it visits every level."""
+        self.schema = schema
+        self.source_rows: Indices = np.arange(table.num_rows)
+        numbers = [_cells(number, schema, table, first_row) for number in schema.numbers]
+        # The batches own the memory that the addresses point into.
+        self._batches = pa.table(numbers, names=[""] * len(numbers)).to_batches()
+        self._starts = np.cumsum([0] + [batch.num_rows for batch in self._batches])
+        self._addresses = np.array(
+            [[_address(array) for array in batch.columns] for batch in self._batches], np.int64
+        ).reshape(len(self._batches), len(numbers), 3)
+        self._codes = np.empty((len(schema.categories), table.num_rows), np.int32)
+        for codes, coder in zip(self._codes, coders or schema.coders(), strict=True):
+            codes[:] = coder.codes(table.column(coder.column.name))
+
+    @property
+    def size(self) -> int:
+        return len(self.source_rows)
+
+    def take(self, rows: Indices) -> Self:
+        """Return a design of these rows alone, sharing this one's memory."""
+        subset = copy.copy(self)
+        subset.source_rows = self.source_rows[rows]
+        return subset
+
+    def read(self, rows: Indices | slice = slice(None)) -> Block:
+        return self.read_together([rows])[0]
+
+    def read_together(self, groups: Sequence[Indices | slice]) -> list[Block]:
+        """Read a block for each group. Where their rows interleave, memory is fetched once."""
+        sources = [self.source_rows[rows] for rows in groups]
+        width, bounds = len(self.schema.numbers), np.cumsum([0, *map(len, sources)])
+        cells = np.empty(width * bounds[-1])
+        if cells.size:
+            _gather(self._addresses, self._starts, np.concatenate(sources), bounds, cells)
+        return [
+            Block(cells[start:end].reshape(width, len(rows)), self._codes.take(rows, axis=1))
+            for rows, (start, end) in zip(sources, pairwise(width * bounds), strict=True)
+        ]
+
+
+def spans(rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
+    """Cut `rows` into equal blocks of about `cells` values."""
+    return cut(rows, max(_FEWEST_BLOCK_ROWS, cells // max(width, 1)))
+
+
+def _cells(number: Number, schema: Schema, table: pa.Table, first_row: int) -> pa.ChunkedArray:
+    column = schema.columns[number.column]
+    cells = table.column(column.name)
+    if column.type == "datetime":
+        ticks = cells.cast(pa.int64()).cast(pa.float64(), safe=False)
+        return pc.divide(ticks, MICROSECONDS_A_DAY)
+    if number.transform:
+        values = transformed(cells.to_numpy(), number.transform, column.name, first_row)
+        return pa.chunked_array([values])
+    return cells
+
+
+def _address(array: pa.Array) -> tuple[int, int, int]:
+    """Return where the values and the validity bits (0 if all are valid) start, and the offset."""
+    if array.type != _DOUBLE:
+        raise TypeError(f"A number column must hold doubles, not {array.type}.")
+    validity, values = array.buffers()
+    return values.address, validity.address if array.null_count else 0, array.offset
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _pointer(_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return numba.types.voidptr(address), generate
+
+
+@compiled
+def _gather(
+    addresses: Indices, starts: Indices, rows: Indices, bounds: Indices, out: Vector
+) -> None:
+    """Copy from all the columns at once: a Python call for each costs more than the copy."""
+    # Unsigned places spare the inner loop the test for a negative index.
+    places = np.empty(len(rows), np.uint32)
+    runs = np.empty((len(rows) + 1, 3), np.int64)  # the first row, batch and group of each run
+    count, width = 0, addresses.shape[1]
+    for group in range(len(bounds) - 1):
+        batch = -1
+        for i in range(bounds[group], bounds[group + 1]):
+            if batch < 0 or not starts[batch] <= rows[i] < starts[batch + 1]:
+                batch = 0
+                while rows[i] >= starts[batch + 1]:
+                    batch += 1
+                runs[count, 0], runs[count, 1], runs[count, 2] = i, batch, group
+                count += 1
+            places[i] = rows[i] - starts[batch]
+    runs[count, 0] = len(rows)
+    for column in range(width):
+        for run in range(count):
+            first, last, batch, group = runs[run, 0], runs[run + 1, 0], runs[run, 1], runs[run, 2]
+            at = (width - 1) * bounds[group] + column * (bounds[group + 1] - bounds[group]) + first
+            length = starts[batch + 1] - starts[batch]
+            _copy(addresses[batch, column], length, places[first:last], out[at:])
+
+
+@compiled
+def _copy(address: Indices, length: int, places: Indices, out: Vector) -> None:
+    values_at, validity_at, offset = address[0], address[1], address[2]
+    values = numba.carray(_pointer(values_at + 8 * offset), length, np.float64)
+    for i in range(len(places)):
+        out[i] = values[places[i]]
+    if validity_at:
+        validity = numba.carray(_pointer(validity_at), (offset + length + 7) // 8, np.uint8)
+        for i in range(len(places)):
+            bit = offset + places[i]
+            if not (validity[bit >> 3] >> (bit & 7)) & 1:
+                out[i] = np.nan

@@ -1,0 +1,77 @@
+"""A whole job, from a spec and a table to what is stored."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from foldwise.analysis.findings import add_findings
+from foldwise.analysis.plots import Plots, collect_plots
+from foldwise.analysis.report import (
+    build_report,
+    describe,
+    fold_table,
+    prediction_table,
+    score_folds,
+)
+from foldwise.analysis.studies import add_diagnostics
+from foldwise.core.context import Budget, Context
+from foldwise.families import FAMILIES
+from foldwise.model.answers import Description, Report
+from foldwise.tables import read_table
+from foldwise.tuning.outcome import tune
+from foldwise.tuning.pieces import compute_piece, list_pieces
+from foldwise.tuning.preparation import prepare
+from foldwise.tuning.spec import JobSpec
+
+
+class Trained(NamedTuple):
+    model: dict[str, Any]  # plain values and arrays, for `Model.from_plain`
+    description: Description
+    report: Report
+    folds: pa.Table
+    cv_predictions: pa.Table
+    plots: Plots
+
+
+def train(
+    spec: JobSpec,
+    table: pa.Table,
+    test_table: pa.Table | None,
+    budget: Budget,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    pieces: Iterable[dict[Any, Any]] = (),
+) -> Trained:
+    context = Context(budget, spec.timeout_seconds, progress)
+    outcome = tune(prepare(spec, table, test_table, context), pieces)
+    scores = score_folds(outcome)
+    report = add_findings(build_report(outcome, scores), outcome, table)
+    return Trained(
+        outcome.model.to_plain(),
+        describe(outcome),
+        add_diagnostics(report, outcome, table),
+        fold_table(outcome, scores),
+        prediction_table(outcome),
+        collect_plots(outcome, table),
+    )
+
+
+def train_piece(
+    spec: JobSpec, table: pa.Table, test_table: pa.Table | None, budget: Budget, index: int
+) -> dict[Any, Any]:
+    prepared = prepare(spec, table, test_table, Context(budget, spec.timeout_seconds))
+    return compute_piece(prepared, list_pieces(prepared)[index])
+
+
+def warm_up(types: Iterable[str] = FAMILIES) -> None:
+    """Load these families' compiled kernels, or compile them, by training on a tiny table."""
+    random = np.random.default_rng(0)
+    x, z = random.normal(size=(2, 60))
+    columns = {"x": x, "z": np.where(z > 1, np.nan, z), "kind": np.where(z > 0, "a", "b")}
+    for name in types:
+        noisy = x + random.normal(size=len(x))
+        target = noisy if FAMILIES[name].task == "regression" else noisy > 0
+        lists = {column: cells.tolist() for column, cells in (columns | {"y": target}).items()}
+        spec = JobSpec.model_validate({"target": "y", "model": {"type": name}, "cv": {"folds": 2}})
+        train(spec, read_table({"columns": lists}), None, Budget(threads=1))

@@ -1,0 +1,97 @@
+"""Each metric against scikit-learn's, with weights and ties."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+from sklearn import metrics as sk
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold
+
+from foldwise.core.folds import Folds
+from foldwise.metrics.calibration import calibrate
+from foldwise.metrics.definitions import Classified, probabilities
+from foldwise.metrics.held_out import baseline_metrics
+from foldwise.metrics.scoring import Scoring
+from tests.support import messy_frame, oracle, run
+
+seeds = st.integers(0, 10_000)
+
+
+@given(seeds, st.sampled_from([0, 1e9]))
+def test_regression_metrics(seed, level):
+    random = np.random.default_rng(seed)
+    (y, guess), weights = level + random.normal(size=(2, 40)), random.uniform(0.1, 3, 40)
+    functions = {
+        "mse": sk.mean_squared_error,
+        "rmse": sk.root_mean_squared_error,
+        "mae": sk.mean_absolute_error,
+        "r2": sk.r2_score,
+    }
+    expected = {name: f(y, guess, sample_weight=weights) for name, f in functions.items()}
+    assert Scoring("mse", y, weights).every_metric(guess[:, None]) == pytest.approx(expected)
+
+
+@given(seeds, st.integers(2, 4), st.integers(0, 1))
+def test_classification_metrics(seed, classes, positive):
+    random, binary = np.random.default_rng(seed), classes == 2
+    y, weights = np.arange(60) % classes, random.uniform(0.1, 3, 60)
+    logits = random.normal(size=(60, 1 if binary else classes))
+    logits[::2] = logits[0]
+    chances = special.softmax(np.hstack([0 * logits, logits]) if binary else logits, axis=1)
+    chosen, hits = chances.argmax(axis=1), np.eye(classes)[y]
+    ranked = (hits[:, positive], chances[:, positive]) if binary else (hits, chances)
+    average = {"pos_label": positive} if binary else {"average": "macro"}
+    weighted = {"sample_weight": weights}
+    expected = {
+        "log_loss": sk.log_loss(y, chances, **weighted),
+        "error_rate": sk.zero_one_loss(y, chosen, **weighted),
+        "accuracy": sk.accuracy_score(y, chosen, **weighted),
+        "balanced_accuracy": sk.balanced_accuracy_score(y, chosen, **weighted),
+        "f1": sk.f1_score(y, chosen, **average, **weighted),
+        "roc_auc": sk.roc_auc_score(*ranked, **weighted),
+        "average_precision": sk.average_precision_score(*ranked, **weighted),
+    }
+    scoring = Scoring("", y.astype(float), weights, classes=classes, positive=positive, logits=True)
+    assert scoring.every_metric(logits, logits) == pytest.approx(expected)
+    counts = scoring.classified().confusion(logits[None])[0]
+    np.testing.assert_allclose(counts, sk.confusion_matrix(y, chosen, **weighted))
+
+
+def test_the_baseline_is_each_folds_constant_prediction():
+    frame = messy_frame()
+    baseline = run({"model": {"type": "linear"}}, frame).report["baseline"]
+    assert baseline["mse"] == pytest.approx(oracle(frame, DummyRegressor())[0].mean())
+    assert baseline["r2"] == pytest.approx(oracle(frame, DummyRegressor(), "r2")[0].mean())
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_baseline_of_classes_is_their_shares(classes):
+    y = np.random.default_rng(0).choice(
+        classes, 240, p=np.diff(np.linspace(0, 1, classes + 1) ** 2)
+    )
+    splitter, parts = StratifiedKFold(5), np.empty(240, np.int64)
+    for fold, (_, rows) in enumerate(splitter.split(y, y)):
+        parts[rows] = fold
+    scoring = Scoring("", y.astype(float), np.ones(240), classes=classes)
+    baseline, frame = baseline_metrics(scoring, Folds(parts[None], 5)), messy_frame().assign(y=y)
+    for name, theirs in {"log_loss": "neg_log_loss", "accuracy": "accuracy"}.items():
+        expected = oracle(frame, DummyClassifier(), theirs, splitter)[0].mean()
+        assert baseline[name] == pytest.approx(expected)
+
+
+def test_calibration_recovers_a_known_link():
+    random = np.random.default_rng(0)
+    scores = 50 * random.normal(size=(5000, 1))
+    y = (random.random(5000) < special.expit(0.04 * scores[:, 0] - 1)).astype(np.int64)
+    slope, offset = calibrate(scores, Classified(y, np.ones(5000), 2, 1))
+    expected = LogisticRegression(C=np.inf).fit(scores, y).predict_proba(scores)
+    np.testing.assert_allclose(probabilities(slope * scores + offset), expected, atol=2e-3)
+
+
+def test_calibration_of_a_perfect_split_is_never_certain():
+    scores, y = np.linspace(-1, 1, 10)[:, None], np.repeat([0, 1], 5)
+    slope, offset = calibrate(scores, Classified(y, np.ones(10), 2, 1))
+    assert 0.7 < probabilities(slope * scores + offset)[-1, 1] < 0.99
