@@ -36,7 +36,9 @@ def check(spec: JobSpec, table: pa.Table, test_table: pa.Table | None, budget: B
         _check_memory(model, cost, prepared)
     seconds = sum(cost.seconds for cost in costs) * effort(spec)
     _check_time(seconds / budget.threads, prepared)
-    return Plan(spec, seconds, len(list_pieces(prepared)), max(cost.memory for cost in costs))
+    return Plan(
+        spec, seconds, len(list_pieces(spec, prepared.size)), max(cost.memory for cost in costs)
+    )
 
 
 def _check_candidates(spec: JobSpec, budget: Budget) -> None:

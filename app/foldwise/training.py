@@ -61,7 +61,7 @@ def train_piece(
     spec: JobSpec, table: pa.Table, test_table: pa.Table | None, budget: Budget, index: int
 ) -> dict[Any, Any]:
     prepared = prepare(spec, table, test_table, Context(budget, spec.timeout_seconds))
-    return compute_piece(prepared, list_pieces(prepared)[index])
+    return compute_piece(prepared, list_pieces(prepared.spec, prepared.size)[index])
 
 
 def warm_up(types: Iterable[str] = FAMILIES) -> None:

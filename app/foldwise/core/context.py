@@ -1,9 +1,11 @@
 """What a job may use, and how it reports progress."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -32,6 +34,7 @@ class Context:
     budget: Budget = field(default_factory=Budget)
     timeout: float = 3600
     progress: Callable[[int, int], None] = lambda done, total: None
+    deadline: float = math.inf  # by `time.monotonic`; see `leaving`
     _done: int = 0
     _total: int = 0
     _started: float = field(default_factory=time.monotonic)
@@ -40,6 +43,16 @@ class Context:
     @property
     def seconds_left(self) -> float:
         return self.timeout - (time.monotonic() - self._started)
+
+    @contextmanager
+    def leaving(self, share: float) -> Iterator[None]:
+        """Run optional work, which fails with `too_slow` once only this share of time is left."""
+        self.deadline = self._started + (1 - share) * self.timeout
+        try:
+            self.advance(0)
+            yield
+        finally:
+            self.deadline = math.inf
 
     def check_pace(self, since: float, share: float) -> None:
         """Fail if work that began then, and of which this share is done, cannot end in time."""
@@ -61,6 +74,10 @@ class Context:
         with self._lock:
             self._done = min(self._done + fits, self._total)
             self.progress(self._done, self._total)
+        if time.monotonic() > self.deadline:
+            raise TrainingFailed(
+                "too_slow", f"It came near timeout_seconds ({self.timeout:g}). Raise that."
+            )
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Spread work over the job's threads; BLAS itself runs on one."""

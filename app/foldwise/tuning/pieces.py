@@ -8,9 +8,11 @@ import time
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from foldwise.engines.base import Size
 from foldwise.families import FAMILIES
 from foldwise.tuning.preparation import Prepared
 from foldwise.tuning.search import Search
+from foldwise.tuning.spec import JobSpec
 
 
 class Piece(NamedTuple):
@@ -20,12 +22,12 @@ class Piece(NamedTuple):
     value: int
 
 
-def list_pieces(prepared: Prepared) -> list[Piece]:
+def list_pieces(spec: JobSpec, size: Size) -> list[Piece]:
     pieces = []
-    for place, options in enumerate(prepared.spec.models):
-        if cut := FAMILIES[options.type].piece_axis(options, prepared.size):
+    for place, options in enumerate(spec.models):
+        if cut := FAMILIES[options.type].piece_axis(options, size):
             axis, count = cut
-            folds = range(prepared.size.folds)
+            folds = range(size.folds)
             pieces += [Piece(place, fold, axis, value) for value in range(count) for fold in folds]
     return pieces
 
@@ -36,5 +38,5 @@ def compute_piece(prepared: Prepared, piece: Piece) -> dict[int, dict[Hashable, 
     axes = search.axes | {piece.axis: search.axes[piece.axis][piece.value : piece.value + 1]}
     started = time.monotonic()
     search.sweep.scores(search.combinations(axes), [piece.fold])
-    prepared.problem.context.check_pace(started, 1 / len(list_pieces(prepared)))
+    prepared.problem.context.check_pace(started, 1 / len(list_pieces(prepared.spec, prepared.size)))
     return {piece.model: search.sweep.problem.memo}

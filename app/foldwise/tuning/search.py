@@ -20,6 +20,8 @@ _MOST_WIDENINGS = 4
 _WIDENING = 0.25
 # An edge is improving if its last step gained this share of the score.
 _IMPROVING = 1e-4
+# On folds of fewer rows, the mean of the folds' rmse drifts towards the mae.
+_FEWEST_FOLD_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,11 @@ class Search:
             name: values or self.sweep.default_axis(name) for name, values in given.items()
         }
         self._scored: dict[frozenset[Any], Candidate] = {}
+
+    @property
+    def scored(self) -> list[Candidate]:
+        """The candidates that are finished, even if `run` has failed."""
+        return list(self._scored.values())
 
     def combinations(self, axes: dict[str, list[Any]]) -> list[Params]:
         grid = (dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values()))
@@ -111,7 +118,10 @@ class Search:
         train, validation = self.scoring.finish(scores.train, scores.validation, folds)
         defined = ~np.isnan(validation).all(axis=1)
         pooled: Sequence[float | None] = [None] * len(grid)
-        if METRICS[self.scoring.metric].needs_variety and not defined.all():
+        small = (
+            self.scoring.metric == "rmse" and folds.parts.shape[1] < _FEWEST_FOLD_ROWS * folds.size
+        )
+        if small or (METRICS[self.scoring.metric].needs_variety and not defined.all()):
             pooled = self._pooled(grid, scores.validation)
         columns = (
             grid,
@@ -130,6 +140,8 @@ class Search:
             pools = (scoring.pooled(self.sweep.held_out(params)) for params in grid)
             return [pool(out[None], np.arange(len(out))).item() for pool, out in pools]
         weights = folds.sums(scoring.weights)[1]
+        if scoring.metric == "rmse":
+            return list(np.sqrt(weights @ raw / weights.sum()).tolist())
         rows = np.flatnonzero(folds.parts[0] >= folds.ordered)
         spread = np.cov(scoring.target[rows], aweights=scoring.weights[rows], ddof=0)
         return list((1 - weights @ raw / weights.sum() / (spread or np.nan)).tolist())
