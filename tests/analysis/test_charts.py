@@ -10,11 +10,11 @@ from hypothesis import given, reject
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.verdicts import problem
 from foldwise.errors import FoldwiseError
 from foldwise.reports.axes import linear_axis, log_axis
 from foldwise.reports.pages import report_page
 from foldwise.storage.models import StoredModel
+from tests.analysis.problems import problem
 from tests.support import predict, run
 
 

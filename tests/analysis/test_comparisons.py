@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Lasso, Ridge
 
-from benchmarks.verdicts import problem
 from foldwise.errors import InvalidInput
 from foldwise.model.fitted import Model
+from tests.analysis.problems import problem
 from tests.support import FIVE_FOLDS, fold_scores, numeric_frame, pipeline, predict, run
 
 

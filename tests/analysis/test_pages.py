@@ -10,7 +10,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
-from benchmarks.verdicts import problem
+from tests.analysis.problems import problem
 from tests.server import Server, eventually
 from tests.service.support import find_program, require_programs
 

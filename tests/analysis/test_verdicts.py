@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.verdicts import FRESH, TUNING, problem
 from foldwise.analysis.figures import figure
+from tests.analysis.problems import FRESH, TUNING, problem
 from tests.support import numeric_frame, run
 
 

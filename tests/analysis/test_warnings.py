@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.verdicts import problem
 from foldwise.tables import read_table
+from tests.analysis.problems import problem
 from tests.support import messy_frame, numeric_frame, run, warning_codes
 
 LINEAR, LOGISTIC = {"model": {"type": "linear"}}, {"model": {"type": "logistic", "C": 1}}
