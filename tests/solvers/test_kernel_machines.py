@@ -1,7 +1,5 @@
 """The kernel solvers against the optimality conditions, with kernels from scikit-learn."""
 
-import threading
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,16 +8,16 @@ from scipy import optimize
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.multiclass import _ovr_decision_function
 
-from foldwise.core.threads import Team
+from foldwise.core.threads import ThreadPool
 from foldwise.solvers.kernel.active_set import newton
-from foldwise.solvers.kernel.decomposition import Means, solve
+from foldwise.solvers.kernel.decomposition import Resources, solve
 from foldwise.solvers.kernel.dual import TOLERANCE, Dual
 from foldwise.solvers.kernel.kernels import Kernel, Points, StoredPoints
 from foldwise.solvers.kernel.machines import settle
 from foldwise.solvers.kernel.row_cache import RowCache
 
 KERNELS = [Kernel("rbf", 0.3), Kernel("poly", 0.2, 3, 1.0), Kernel("linear")]
-AMPLE = Means(2**28, Team(1))
+AMPLE = Resources(2**28, ThreadPool(1))
 
 
 def exact(kernel, x):
@@ -38,10 +36,10 @@ def problem(rows, terms, epsilon=None, seed=0, noise=0.5):
     return x, Dual.start(signs, np.minimum(signs * weights, 0), np.maximum(signs * weights, 0))
 
 
-def assert_optimal(kernel, x, dual, costs, means=AMPLE, dtype=np.float64):
+def assert_optimal(kernel, x, dual, costs, resources=AMPLE, dtype=np.float64):
     """No row's error pushes its coefficient in a direction that its bounds allow."""
     lower, upper, slack = dual.lower.copy(), dual.upper.copy(), 1.2 * TOLERANCE
-    path = solve(kernel, Points.of(x.astype(dtype)), dual, np.array(costs, float), means)
+    path = solve(kernel, Points.of(x.astype(dtype)), dual, np.array(costs, float), resources)
     assert (path.gaps < TOLERANCE).all()
     matrix = exact(kernel, x.astype(dtype))
     for cost, values, intercept in zip(costs, path.coefficients, path.intercepts, strict=True):
@@ -70,8 +68,8 @@ def test_any_small_problem_is_solved(kernel, rows, terms, epsilon, costs, coarse
 @pytest.mark.parametrize("epsilon", [None, 0.1])
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 def test_rounds_in_single_precision_with_a_small_cache(kernel, epsilon):
-    means = Means(40 * 4 * 1300, Team(2))
-    assert_optimal(kernel, *problem(1300, 4, epsilon), [0.1, 3], means, np.float32)
+    resources = Resources(40 * 4 * 1300, ThreadPool(2))
+    assert_optimal(kernel, *problem(1300, 4, epsilon), [0.1, 3], resources, np.float32)
 
 
 def test_more_free_rows_than_a_round_takes():
@@ -124,7 +122,7 @@ def test_a_hard_margin_exists_where_a_linear_program_finds_one(rows, terms, seed
 @pytest.mark.parametrize(("dtype", "error"), [(np.float32, 2e-5), (np.float64, 1e-12)])
 def test_kernel_values(kernel, dtype, error):
     x, rows = problem(700, 5)[0].astype(dtype), np.arange(0, 700, 7)
-    for points in Points.of(x), StoredPoints.store(Points.of(x), Team(2)):
+    for points in Points.of(x), StoredPoints.store(Points.of(x), ThreadPool(2)):
         values = kernel.between(points[rows], points)
         np.testing.assert_allclose(values, exact(kernel, x)[rows], rtol=error, atol=error)
 
@@ -132,7 +130,7 @@ def test_kernel_values(kernel, dtype, error):
 @pytest.mark.parametrize("capacity", [0, 7, 100])
 def test_the_cache_changes_nothing(capacity):
     random, x = np.random.default_rng(0), problem(2100, 3)[0]
-    cache = RowCache(KERNELS[0], Points.of(x), capacity * 8 * len(x), Team(2))
+    cache = RowCache(KERNELS[0], Points.of(x), capacity * 8 * len(x), ThreadPool(2))
     residual, total = np.zeros((2, len(x)))
     for _ in range(30):
         rows = random.choice(40, 15, replace=False)
@@ -147,18 +145,3 @@ def test_the_leading_output_has_the_most_votes(classes):
     duels = np.random.default_rng(0).normal(size=(500, classes * (classes - 1) // 2))
     expected = _ovr_decision_function(duels > 0, duels, classes).argmax(axis=1)
     assert (settle(duels.T, classes).argmax(axis=0) == expected).all()
-
-
-def test_nested_loops_share_the_teams_threads():
-    team, seats = Team(3), threading.Semaphore(3)
-
-    def work(number):
-        assert seats.acquire(blocking=False)
-        np.sort(np.random.default_rng(0).random(20_000))
-        seats.release()
-        return 1 / number
-
-    with pytest.raises(ZeroDivisionError):
-        team.map(work, range(-3, 3))
-    results = team.map(lambda size: team.map(work, range(1, size)), [2, 30, 3, 9])
-    assert results == [[1 / number for number in range(1, size)] for size in (2, 30, 3, 9)]

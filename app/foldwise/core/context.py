@@ -3,16 +3,13 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import cached_property
 
+from foldwise.core.threads import ThreadPool
 from foldwise.errors import TrainingFailed
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # So much time may have gone on compiling, and says nothing of a job's pace.
 _COMPILE_SECONDS = 30
@@ -39,6 +36,11 @@ class Context:
     _total: int = 0
     _started: float = field(default_factory=time.monotonic)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @cached_property
+    def pool(self) -> ThreadPool:
+        """The job's threads. BLAS itself runs on one."""
+        return ThreadPool(self.budget.threads)
 
     @property
     def seconds_left(self) -> float:
@@ -78,16 +80,3 @@ class Context:
             raise TrainingFailed(
                 "too_slow", f"It came near timeout_seconds ({self.timeout:g}). Raise that."
             )
-
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Spread work over the job's threads; BLAS itself runs on one."""
-        return list(self.stream(work, items))
-
-    def stream(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Yield the results in order, so that sums of them never depend on the threads."""
-        items = list(items)
-        if len(items) < 2 or self.budget.threads < 2:
-            yield from map(work, items)
-        else:
-            with ThreadPoolExecutor(self.budget.threads) as pool:
-                yield from pool.map(work, items)

@@ -10,9 +10,10 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from foldwise.core.arrays import Indices, Matrix, Tensor, Vector, cut
-from foldwise.core.context import Context, Result
+from foldwise.core.context import Context
 from foldwise.core.folds import Folds
 from foldwise.core.tasks import Label
+from foldwise.core.threads import Result
 from foldwise.terms.design import Block, Design
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout, Scale
@@ -135,7 +136,7 @@ class Problem:
         blocks = self.folds.blocks(repeat, size)
         together = max(1, _BLOCKS_TOGETHER * _BLOCK_CELLS // (size * width))
         stretches = [blocks[span] for span in cut(len(blocks), together)]
-        for part, summary, result in chain.from_iterable(self.context.stream(work, stretches)):
+        for part, summary, result in chain.from_iterable(self.context.pool.stream(work, stretches)):
             if summaries:
                 summaries[part].append(summary)
             yield part, result

@@ -15,8 +15,9 @@ from foldwise.engines.newton.linear_classifier import Guides, LinearClassifierSw
 from foldwise.engines.newton.tile_scores import outputs_of
 from foldwise.engines.newton.tiling import Tiling
 from foldwise.errors import TrainingFailed, quoted
+from foldwise.losses import SquaredHinge
 from foldwise.solvers.newton.hard_margin import SLACK, widest_margin
-from foldwise.solvers.newton.objective import SQUARED_SLACK, Loss
+from foldwise.solvers.newton.objective import TiledLoss
 from foldwise.solvers.newton.penalty_path import Path, row_space
 from foldwise.terms.design import Block
 from foldwise.terms.encoder import Encoder
@@ -35,9 +36,9 @@ class LinearSVMSweep(LinearClassifierSweep):
     def default_axis(self, name: str) -> list[float]:
         return c_grid.grid(c_grid.ridge_range(self.problem, curvature=2.0))
 
-    def losses(self, data: Training) -> dict[tuple[int, ...], Loss]:
+    def losses(self, data: Training) -> dict[tuple[int, ...], TiledLoss]:
         sides = enumerate(self._sides(data))
-        return {(output,): data.loss(SQUARED_SLACK, side) for output, side in sides}
+        return {(output,): data.loss(SquaredHinge(), side) for output, side in sides}
 
     def solve(
         self,

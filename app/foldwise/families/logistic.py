@@ -24,8 +24,9 @@ from foldwise.engines.newton.tiling import Tiling
 from foldwise.engines.newton.unpenalised_logistic import examine
 from foldwise.engines.problem import Problem
 from foldwise.errors import TrainingFailed
+from foldwise.losses import Softmax, log_loss
 from foldwise.solvers.gradient_descent import Descent, Surface
-from foldwise.solvers.newton.objective import LOGISTIC, SOFTMAX, Loss
+from foldwise.solvers.newton.objective import TiledLoss
 from foldwise.solvers.newton.penalty_path import Path
 from foldwise.terms.layout import Layout
 
@@ -67,13 +68,13 @@ class LogisticSweep(LinearClassifierSweep):
         exact = candidate["C"] == np.inf and not self.options.solver
         return replace(layout, scale="standard") if exact else layout
 
-    def losses(self, data: Training) -> dict[tuple[int, ...], Loss]:
+    def losses(self, data: Training) -> dict[tuple[int, ...], TiledLoss]:
         present = np.bincount(data.labels) > 0
         if (classes := int(present.sum())) < 2:
             return {}
         if self.problem.width == 1:
-            return {(0,): data.loss(LOGISTIC, data.labels)}
-        loss = data.loss(SOFTMAX, (np.cumsum(present) - 1)[data.labels], classes)
+            return {(0,): data.loss(log_loss(2), data.labels)}
+        loss = data.loss(Softmax(classes), (np.cumsum(present) - 1)[data.labels])
         return {tuple(np.flatnonzero(present).tolist()): loss}
 
     def blank(self, data: Training, candidates: int) -> Path:
@@ -144,11 +145,10 @@ class LogisticDescentSweep(LogisticSweep):
     def guides(self, tiling: Tiling, group: Sequence[Params]) -> Guides:
         return {}
 
-    def _descend(self, loss: Loss, group: Sequence[Params]) -> Descent:
+    def _descend(self, loss: TiledLoss, group: Sequence[Params]) -> Descent:
         mean = replace(loss, weights=loss.weights / loss.total_weight)
         moments = loss.tiles.gram(np.ones((1, loss.tiles.size), bool), np.sqrt(mean.weights)[None])
-        # The most that a log loss bends: p (1 - p) for one output, twice that for a softmax.
-        steepest = np.linalg.eigvalsh(moments)[-1] / (4 if loss.width == 1 else 2)
+        steepest = np.linalg.eigvalsh(moments)[-1] * loss.function.largest_curvature
         spreads = np.sqrt(moments.diagonal())
         surface = Surface(mean.gradients, loss.intercept_only(), steepest, spreads)
         ridges, lassos = np.transpose([penalty_of(c) for c in group]) / loss.total_weight

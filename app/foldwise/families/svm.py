@@ -10,7 +10,7 @@ from foldwise.engines.kernel.fold import KernelFold
 from foldwise.engines.kernel.options import KernelOptions
 from foldwise.engines.kernel.sweep import KernelSweep, Line
 from foldwise.errors import TrainingFailed
-from foldwise.solvers.kernel.decomposition import NARROWEST_MARGIN, Means
+from foldwise.solvers.kernel.decomposition import NARROWEST_MARGIN, Resources
 from foldwise.solvers.kernel.kernels import Points
 from foldwise.solvers.kernel.machines import Machines, classify
 
@@ -24,10 +24,10 @@ class SVMOptions(KernelOptions):
 
 
 class SVMSweep(KernelSweep):
-    def solve(self, fold: KernelFold, line: Line, points: Points, means: Means) -> Machines:
+    def solve(self, fold: KernelFold, line: Line, points: Points, resources: Resources) -> Machines:
         labels, classes = self.problem.labels[fold.train], len(self.problem.classes)
         starts = np.searchsorted(labels, np.arange(classes + 1))
-        return classify(line.kernel, points, starts, fold.weights, line.costs, means)
+        return classify(line.kernel, points, starts, fold.weights, line.costs, resources)
 
     def describe(self, machines: Machines) -> dict[str, Any]:
         classes = self.problem.classes

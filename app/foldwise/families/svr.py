@@ -11,7 +11,7 @@ from foldwise.engines.kernel.family import KernelFamily
 from foldwise.engines.kernel.fold import KernelFold
 from foldwise.engines.kernel.options import KernelOptions
 from foldwise.engines.kernel.sweep import KernelSweep, Line
-from foldwise.solvers.kernel.decomposition import Means
+from foldwise.solvers.kernel.decomposition import Resources
 from foldwise.solvers.kernel.kernels import Points
 from foldwise.solvers.kernel.machines import Machines, centre_and_spread, regress
 
@@ -30,12 +30,12 @@ class SVRSweep(KernelSweep):
         spread = centre_and_spread(self.problem.target[fold.train], fold.weights)[1]
         return spread if self.problem.scale == "none" else 1.0, spread
 
-    def solve(self, fold: KernelFold, line: Line, points: Points, means: Means) -> Machines:
+    def solve(self, fold: KernelFold, line: Line, points: Points, resources: Resources) -> Machines:
         # Standardising the target is the same as giving C and epsilon in its units.
         fitted, own = self.units(fold)
         epsilon, costs = line.candidates[0]["epsilon"] * own / fitted, line.costs * own / fitted
         target = self.problem.target[fold.train]
-        return regress(line.kernel, points, target, fold.weights, epsilon, costs, means)
+        return regress(line.kernel, points, target, fold.weights, epsilon, costs, resources)
 
 
 class SVR(KernelFamily):

@@ -79,7 +79,7 @@ class LeastSquaresSweep(Sweep):
         for repeat in dict.fromkeys(repeats):
             shared = self._shared_moments(layout, repeat) and problem.scorer.loss == "squared"
             effort = layout.size * len(group) * (layout.size if shared else problem.design.size)
-            spread = problem.context.map if effort > _THREADED_WORK else map
+            spread = problem.context.pool.map if effort > _THREADED_WORK else map
             list(spread(work, [place for place, own in enumerate(repeats) if own == repeat]))
         for place, candidate in enumerate(group):
             self._solutions[_key(candidate)].append((solutions, place))

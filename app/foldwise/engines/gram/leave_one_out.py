@@ -40,7 +40,7 @@ def leave_one_out(data: Centred, alphas: Vector) -> LeftOut:
         if problem.scorer.loss == "squared":
             result.train[:, row] = rest.training_mse(coefficients)
 
-    problem.context.map(refit, unsure)
+    problem.context.pool.map(refit, unsure)
     return result
 
 
@@ -67,7 +67,7 @@ def _closed_form(data: Centred, alphas: Vector, spectrum: Spectrum) -> tuple[Lef
         result.train[:, span] = changes if problem.scorer.loss == "squared" else own * -weights
         return own @ weights, rows[freedom < _SMALLEST_FREEDOM].tolist()
 
-    blocks = problem.context.map(work, spans(size, 8 * (len(spectrum.basis) + len(alphas))))
+    blocks = problem.context.pool.map(work, spans(size, 8 * (len(spectrum.basis) + len(alphas))))
     result.train[:] += np.sum([total for total, _ in blocks], axis=0)[:, None]
     result.train[:] /= data.weight - problem.weights
     return result, [row for _, rows in blocks for row in rows]

@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.core.arrays import Vector
 from foldwise.core.options import Params
-from foldwise.core.threads import Team
+from foldwise.core.threads import ThreadPool
 from foldwise.engines.problem import Problem
 from foldwise.solvers.kernel.kernels import Kernel, Points, StoredPoints
 from foldwise.terms.design import spans
@@ -82,7 +82,7 @@ class KernelFold:
         gain = 1 + kernel.gamma * self.mean_norm("rbf") if kernel.name == "rbf" else 1
         return float(np.finfo(dtype).eps) / 2 * self.size(kernel) * gain * length < _ROUNDING
 
-    def points(self, kernel: str, dtype: Precision, store: bool, team: Team) -> Points:
+    def points(self, kernel: str, dtype: Precision, store: bool, pool: ThreadPool) -> Points:
         origin, rows = self.origin(kernel), np.concatenate([self.train, self.validation])
         terms = np.empty((len(rows), len(origin)), dtype)
 
@@ -91,7 +91,7 @@ class KernelFold:
             columns -= origin[:, None]
             terms[span] = columns.T
 
-        team.map(fill, spans(*terms.shape))
+        pool.map(fill, spans(*terms.shape))
         points = Points.of(terms)
         # A linear kernel is used through its terms.
-        return StoredPoints.store(points, team) if store and kernel != "linear" else points
+        return StoredPoints.store(points, pool) if store and kernel != "linear" else points

@@ -15,14 +15,13 @@ import numpy as np
 
 from foldwise.core.arrays import Mask, Tensor, Vector
 from foldwise.core.options import Params
-from foldwise.core.threads import Team
 from foldwise.engines.base import Fit, Scores, Size, Sweep
 from foldwise.engines.kernel.cost import Shares
 from foldwise.engines.kernel.fold import KernelFold, Precision
 from foldwise.engines.kernel.options import DEFAULT_COSTS, DEFAULT_GAMMAS
 from foldwise.engines.problem import Problem
 from foldwise.errors import TrainingFailed
-from foldwise.solvers.kernel.decomposition import Means
+from foldwise.solvers.kernel.decomposition import Resources
 from foldwise.solvers.kernel.dual import TOLERANCE
 from foldwise.solvers.kernel.kernels import Kernel, Points
 from foldwise.solvers.kernel.machines import Machines, outputs
@@ -51,12 +50,12 @@ class KernelSweep(Sweep):
         budget = problem.context.budget
         shape = problem.design.size, len(problem.folds), len(problem.classes)
         self._shares = Shares(options, Size(problem.design.schema, *shape, budget))
-        self._team = Team(budget.threads)
+        self._pool = problem.context.pool
         at_once = None if self._shares.lanes >= budget.threads else 1
-        self._means = Means(self._shares.cache, self._team, at_once=at_once)
+        self._resources = Resources(self._shares.cache, self._pool, at_once=at_once)
 
     @abstractmethod
-    def solve(self, fold: KernelFold, line: Line, points: Points, means: Means) -> Machines:
+    def solve(self, fold: KernelFold, line: Line, points: Points, resources: Resources) -> Machines:
         """Fit the fold's training points."""
 
     def units(self, fold: KernelFold) -> tuple[float, float]:
@@ -86,11 +85,11 @@ class KernelSweep(Sweep):
 
         def advance(more: int) -> None:
             context.advance(more)
-            under_way = more * (self._team.threads - 1)
+            under_way = more * (self._pool.threads - 1)
             context.check_pace(started, min((len(memo) - known + under_way) / fits, 1))
 
         work = [fold for fold in missing if missing[fold]]
-        self._team.map(lambda f: self._score_fold(f, missing[f], advance), work, self._shares.lanes)
+        self._pool.map(lambda f: self._score_fold(f, missing[f], advance), work, self._shares.lanes)
         found = np.array([[memo[_key(f, c)][:3] for c in candidates] for f in folds], np.float64)
         return Scores(found[..., 0], found[..., 1], found[..., 2] > 0)
 
@@ -107,8 +106,10 @@ class KernelSweep(Sweep):
         fold = KernelFold(self.problem, None)
         (line,) = self._lines(fold, [candidate])
         store = self._shares.stores(refit=True)
-        points = fold.points(line.kernel.name, line.dtype, store, self._team)
-        machines = self.solve(fold, line, points, self._means._replace(patience=_REFIT_PATIENCE))
+        points = fold.points(line.kernel.name, line.dtype, store, self._pool)
+        machines = self.solve(
+            fold, line, points, self._resources._replace(patience=_REFIT_PATIENCE)
+        )
         del points
         details = self.describe(machines)
         if not self._converged(fold, line, machines).all():
@@ -139,25 +140,25 @@ class KernelSweep(Sweep):
         for line in self._lines(fold, candidates):
             sharing[line.kernel.name, line.dtype].append(line)
         for (name, dtype), lines in sharing.items():
-            points = fold.points(name, dtype, self._shares.stores(refit=False), self._team)
+            points = fold.points(name, dtype, self._shares.stores(refit=False), self._pool)
             score = partial(self._score_line, fold, points, advance)
-            self._team.map(score, lines, self._means.at_once)
+            self._pool.map(score, lines, self._resources.at_once)
             del points, score  # before the next are made
 
     @_QUIET
     def _score_line(
         self, fold: KernelFold, points: Points, advance: Callable[[int], None], line: Line
     ) -> None:
-        split, scorer, means = len(fold.train), self.problem.scorer, self._means
+        split, scorer, resources = len(fold.train), self.problem.scorer, self._resources
         own = points[:split]
-        machines = self.solve(fold, line, own, means)
+        machines = self.solve(fold, line, own, resources)
         if machines.fitted is None:
             train, held_out = np.split(
-                outputs(machines, line.kernel, own, points, means), [split], 1
+                outputs(machines, line.kernel, own, points, resources), [split], 1
             )
         else:
             train = machines.fitted[..., None]
-            held_out = outputs(machines, line.kernel, own, points[split:], means)
+            held_out = outputs(machines, line.kernel, own, points[split:], resources)
         scores = scorer(train, fold.train), scorer(held_out, fold.validation)
         results = np.transpose([*scores, self._converged(fold, line, machines)]).tolist()
         for candidate, result, values in zip(line.candidates, results, held_out, strict=True):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from foldwise.core.options import Options
-from foldwise.core.threads import Team
+from foldwise.core.threads import ThreadPool
 from foldwise.engines.base import Cost, Size, count_candidates
 from foldwise.engines.descent import GradientDescent
 from foldwise.engines.newton.c_grid import GRID
@@ -44,9 +44,9 @@ def precision_for(problem: Problem, layout: Layout, largest_c: float) -> DTypeLi
     return np.float32 if large and weakest >= _WEAKEST_SINGLE else np.float64
 
 
-def team_for(problem: Problem, layout: Layout) -> Team:
+def pool_for(problem: Problem, layout: Layout) -> ThreadPool:
     values = problem.design.size * (layout.size + _LOSS_TERMS * problem.width)
-    return Team(problem.context.budget.threads if values >= _THREADED else 1)
+    return problem.context.pool if values >= _THREADED else ThreadPool(1)
 
 
 def folds_at_once(problem: Problem, tiling: Tiling, dtype: DTypeLike) -> int:

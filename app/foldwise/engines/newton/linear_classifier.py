@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from foldwise.core.arrays import Indices, Tensor, Vector
 from foldwise.core.options import Params
-from foldwise.core.threads import Team
+from foldwise.core.threads import ThreadPool
 from foldwise.engines.base import Fit, Scores, Sweep
 from foldwise.engines.linear_model import (
     PATH_POINTS,
@@ -22,13 +22,14 @@ from foldwise.engines.linear_model import (
     describe_coefficients,
     describe_path,
 )
-from foldwise.engines.newton.cost import folds_at_once, precision_for, team_for
-from foldwise.engines.newton.tile_scores import outputs_of, score_tiles, targets_of
+from foldwise.engines.newton.cost import folds_at_once, pool_for, precision_for
+from foldwise.engines.newton.tile_scores import outputs_of, score_tiles
 from foldwise.engines.newton.tiling import TiledEncoder, Tiling
 from foldwise.engines.problem import Problem
 from foldwise.errors import Notice
+from foldwise.losses import Loss
 from foldwise.solvers.newton.guide import Guide
-from foldwise.solvers.newton.objective import Loss, Penalty
+from foldwise.solvers.newton.objective import Penalty, TiledLoss
 from foldwise.solvers.newton.penalty_path import Path, follow, row_space
 from foldwise.solvers.newton.tiles import Tiles
 from foldwise.terms.layout import Layout
@@ -53,9 +54,8 @@ class Training(NamedTuple):
     labels: Indices
     weights: Vector
 
-    def loss(self, kind: int, labels: Indices, width: int = 1) -> Loss:
-        targets, weights = self.tiles.pad(targets_of(labels, width)), self.tiles.pad(self.weights)
-        return Loss(kind, self.tiles, targets, weights, width)
+    def loss(self, function: Loss, target: Indices) -> TiledLoss:
+        return TiledLoss(function, self.tiles, self.tiles.pad(target), self.tiles.pad(self.weights))
 
 
 class FoldFit(NamedTuple):
@@ -78,7 +78,7 @@ class LinearClassifierSweep(Sweep):
         self._fits: dict[Any, list[tuple[dict[int, FoldFit], slice]]] = defaultdict(list)
 
     @abstractmethod
-    def losses(self, data: Training) -> dict[tuple[int, ...], Loss]:
+    def losses(self, data: Training) -> dict[tuple[int, ...], TiledLoss]:
         """Return the separate losses to minimise, each under the outputs that it decides."""
 
     @abstractmethod
@@ -127,11 +127,11 @@ class LinearClassifierSweep(Sweep):
     def held_out(self, candidate: Params) -> Tensor:
         problem = self.problem
         outputs = np.full((*problem.folds.parts.shape, problem.width), np.nan)
-        team = team_for(problem, self.tiling(candidate).layout)
+        pool = pool_for(problem, self.tiling(candidate).layout)
         for fold, fit in self.fold_fits(candidate).items():
             rows, own = problem.folds.validation(fold), fit.held_out
             if own is None:
-                tiles = fit.terms.tiles(problem.design, rows, np.float64, team)
+                tiles = fit.terms.tiles(problem.design, rows, np.float64, pool)
                 own = outputs_of(tiles, fit.coefficients)
             outputs[problem.folds.locate(fold)[0], rows] = own[0]
         return outputs
@@ -166,11 +166,11 @@ class LinearClassifierSweep(Sweep):
         tiling: Tiling,
         fold: int | None = None,
         dtype: DTypeLike = np.float64,
-        team: Team | None = None,
+        pool: ThreadPool | None = None,
     ) -> Training:
         problem, rows = self.problem, self.problem.folds.train(fold)
         terms = TiledEncoder.learn(problem, tiling, fold, self.centred)
-        tiles = terms.tiles(problem.design, rows, dtype, team or team_for(problem, tiling.layout))
+        tiles = terms.tiles(problem.design, rows, dtype, pool or pool_for(problem, tiling.layout))
         return Training(terms, tiles, rows, problem.labels[rows], problem.fit_weights(rows))
 
     def plain_fit(self, data: Training, path: Path, uncertainty: Uncertainty | None = None) -> Fit:
@@ -212,13 +212,13 @@ class LinearClassifierSweep(Sweep):
 
     def _score_group(self, tiling: Tiling, group: list[Params], folds: Sequence[int]) -> Scores:
         problem, scores = self.problem, Scores.empty(len(folds), len(group))
-        team, guides = team_for(problem, tiling.layout), self.guides(tiling, group)
+        pool, guides = pool_for(problem, tiling.layout), self.guides(tiling, group)
         dtype = np.float64 if guides else self.precision(tiling, group)
         keeps = problem.folds.parts.size * len(group) * problem.width <= _KEPT_OUTPUTS
         fits: dict[int, FoldFit] = {}
 
         def train(place: int, dtype: DTypeLike) -> tuple[TiledEncoder, Tensor]:
-            data = self.training(tiling, folds[place], dtype, team)
+            data = self.training(tiling, folds[place], dtype, pool)
             tolerance = _SINGLE_TOLERANCE if dtype == np.float32 else _DOUBLE_TOLERANCE
             path = self.solve(data, group, tolerance, guides=guides)
             scores.train[place] = score_tiles(problem, data.tiles, data.rows, path.coefficients)
@@ -231,13 +231,13 @@ class LinearClassifierSweep(Sweep):
                 terms, coefficients = train(place, np.float64)
             rows = problem.folds.validation(folds[place])
             # A held-out value may be any distance from the training rows: too far for single.
-            tiles = terms.tiles(problem.design, rows, np.float64, team)
+            tiles = terms.tiles(problem.design, rows, np.float64, pool)
             scores.validation[place] = score_tiles(problem, tiles, rows, coefficients)
             held_out = outputs_of(tiles, coefficients) if keeps else None
             fits[folds[place]] = FoldFit(terms, coefficients, held_out)
             problem.context.advance(len(group))
 
-        team.map(work, range(len(folds)), folds_at_once(problem, tiling, dtype))
+        pool.map(work, range(len(folds)), folds_at_once(problem, tiling, dtype))
         for place, candidate in enumerate(group):
             self._fits[frozenset(candidate.items())].append((fits, slice(place, place + 1)))
         return scores

@@ -4,7 +4,8 @@ import numpy as np
 
 from foldwise.core.arrays import Indices, Tensor, Vector, cut
 from foldwise.engines.problem import Problem
-from foldwise.solvers.newton.objective import LOGISTIC, MISTAKE, SOFTMAX, Loss
+from foldwise.losses import ZeroOne, log_loss
+from foldwise.solvers.newton.objective import TiledLoss
 from foldwise.solvers.newton.tiles import Tiles
 
 # The metric floors a probability at machine precision.
@@ -15,26 +16,19 @@ _OUTPUTS_A_PASS = 64
 _MOST_OUTPUTS = 2_000_000
 
 
-def targets_of(labels: Indices, width: int) -> Vector:
-    """Return labels as a loss takes them."""
-    return 2.0 * labels - 1 if width == 1 else labels.astype(np.float64)
-
-
 def score_tiles(problem: Problem, tiles: Tiles, rows: Indices, models: Tensor) -> Vector:
     """Score models of shape (any, width, size) on the selection metric."""
     width = problem.width
     if problem.scorer.loss is None:
         groups = cut(len(models), max(1, _MOST_OUTPUTS // (width * len(rows))))
         return np.concatenate([problem.scorer(outputs_of(tiles, models[g]), rows) for g in groups])
-    kind = MISTAKE if problem.scorer.loss == "error" else LOGISTIC if width == 1 else SOFTMAX
-    targets, weights = targets_of(problem.labels[rows], width), problem.weights[rows]
-    loss = Loss(kind, tiles, tiles.pad(targets), tiles.pad(weights), width, _LARGEST_LOG_LOSS)
+    function = (ZeroOne if problem.scorer.loss == "error" else log_loss)(len(problem.classes))
+    targets, weights = tiles.pad(problem.target[rows]), tiles.pad(problem.weights[rows])
+    loss = TiledLoss(function, tiles, targets, weights, cap=_LARGEST_LOG_LOSS)
     groups = cut(len(models), max(1, _OUTPUTS_A_PASS // width))
     return np.concatenate([loss.values(models[group]) for group in groups]) / loss.total_weight
 
 
 def outputs_of(tiles: Tiles, models: Tensor) -> Tensor:
     """Return shape (models, rows, width)."""
-    nothing = np.zeros(tiles.padded)
-    outputs = Loss(MISTAKE, tiles, nothing, nothing, models.shape[1]).outputs(models)
-    return outputs[..., : tiles.rows].swapaxes(1, 2)
+    return tiles.outputs(models)[..., : tiles.rows].swapaxes(1, 2)

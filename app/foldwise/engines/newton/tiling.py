@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from foldwise.core.arrays import Indices, Tensor, Vector
-from foldwise.core.threads import Team
+from foldwise.core.threads import ThreadPool
 from foldwise.engines.problem import Problem
 from foldwise.solvers.newton.tiles import Tiles
 from foldwise.terms.design import Block, Design
@@ -63,10 +63,10 @@ class TiledEncoder:
             centre[: layout.scaled] = means[: layout.scaled]
         return cls(tiling, encoder, centre)
 
-    def tiles(self, design: Design, rows: Indices, dtype: DTypeLike, team: Team) -> Tiles:
+    def tiles(self, design: Design, rows: Indices, dtype: DTypeLike, pool: ThreadPool) -> Tiles:
         tiling, dense = self.tiling, replace(self.encoder, layout=self.tiling.dense)
         shape = len(rows), 1 + dense.layout.size, len(tiling.level_places), len(tiling.places)
-        tiles = Tiles.blank(*shape, dtype, team)
+        tiles = Tiles.blank(*shape, dtype, pool)
         step = max(1, _BLOCK_CELLS // (shape[1] + shape[2]) // tiles.length)
         categories = np.arange(len(tiling.level_places))[:, None]
 

@@ -9,7 +9,7 @@ from foldwise.engines.linear_model import Uncertainty
 from foldwise.engines.newton.tiling import TiledEncoder
 from foldwise.errors import Notice, quoted
 from foldwise.solvers.newton.curvature import hessian
-from foldwise.solvers.newton.objective import SOFTMAX, Loss
+from foldwise.solvers.newton.objective import TiledLoss
 
 # A direction of the terms with this share of the longest one's squares is rounding.
 _RANK_TOLERANCE = 1e-13
@@ -22,19 +22,19 @@ _RUNNING = 0.05
 
 
 def examine(
-    loss: Loss, coefficients: Matrix, terms: TiledEncoder
+    loss: TiledLoss, coefficients: Matrix, terms: TiledEncoder
 ) -> tuple[Uncertainty, list[Notice]]:
     """Invert the Hessian, in a basis that leaves out whatever changes no probability."""
     basis, dependent = _whitening(loss)
-    if loss.kind == SOFTMAX:
+    if loss.function.shift_invariant:
         basis = np.kron(linalg.helmert(loss.width).T, basis)
     point, everything = loss.at(coefficients), np.ones(coefficients.shape, bool)
-    whole = hessian(loss, point, everything, coupled=loss.kind == SOFTMAX)[0]
+    whole = hessian(loss, point, everything, coupled=loss.function.shift_invariant)[0]
     values, vectors = np.linalg.eigh(basis.T @ whole @ basis)
     factor = basis @ vectors / np.sqrt(np.maximum(values, _FLATTEST))
     step = (factor @ (point.gradient.ravel() @ factor)).reshape(coefficients.shape)
     running = (abs(step) > _RUNNING / loss.width) & ~dependent
-    running &= abs(loss.outputs(step[None])).max() > _RUNNING
+    running &= abs(loss.tiles.outputs(step[None])).max() > _RUNNING
     factor = factor.reshape(*coefficients.shape, -1)
     factor[running | dependent] = np.nan
     places, layout = terms.tiling.places, terms.encoder.layout
@@ -44,7 +44,7 @@ def examine(
     return Uncertainty(factor[:, places], np.inf), notices
 
 
-def _whitening(loss: Loss) -> tuple[Matrix, Mask]:
+def _whitening(loss: TiledLoss) -> tuple[Matrix, Mask]:
     """Return coefficients whose outputs are orthonormal, and the terms that depend on others."""
     shares = np.sqrt(loss.weights / loss.total_weight)
     moments = loss.tiles.gram(np.ones((1, loss.tiles.size), bool), shares[None])

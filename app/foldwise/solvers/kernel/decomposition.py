@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.core.arrays import Indices, Matrix, Vector
-from foldwise.core.threads import Team
+from foldwise.core.threads import ThreadPool
 from foldwise.solvers.kernel import smo
 from foldwise.solvers.kernel.dual import AIM, TOLERANCE, Dual, Path, grow, record, slopes
 from foldwise.solvers.kernel.kernels import Kernel, Points, blocks
@@ -30,16 +30,16 @@ _ROUND_GAP = 0.1
 NARROWEST_MARGIN = 1e-5
 
 
-class Means(NamedTuple):
+class Resources(NamedTuple):
     """What a fit may use."""
 
     cache: float  # bytes of kernel rows
-    team: Team
+    pool: ThreadPool
     patience: int = 1  # multiplies the limit on steps
     at_once: int | None = None  # how many fits memory allows side by side
 
 
-def solve(kernel: Kernel, points: Points, dual: Dual, costs: Vector, means: Means) -> Path:
+def solve(kernel: Kernel, points: Points, dual: Dual, costs: Vector, resources: Resources) -> Path:
     """Solve for each of the ascending costs, which multiply the dual's bounds.
 
     The last may be infinite, which asks a classifier for its hard margin.
@@ -47,11 +47,11 @@ def solve(kernel: Kernel, points: Points, dual: Dual, costs: Vector, means: Mean
     path = Path.empty(len(costs), len(points))
     growths = costs / np.concatenate([[1], costs[:-1]])
     # A well-scaled problem takes under 100 steps a row; a hopeless one is given up in seconds.
-    limit = means.patience * (1_000_000 + 1000 * len(points))
+    limit = resources.patience * (1_000_000 + 1000 * len(points))
     if len(points) <= _WHOLE and costs[-1] < np.inf:
         smo.solve_path(kernel.between(points, points), dual, growths, limit, path)
         return path
-    rounds = _Rounds(kernel, points, dual, means)
+    rounds = _Rounds(kernel, points, dual, resources)
     for place, growth in enumerate(growths):
         if growth < np.inf:
             grow(dual, growth)
@@ -64,10 +64,10 @@ def solve(kernel: Kernel, points: Points, dual: Dual, costs: Vector, means: Mean
 
 
 class _Rounds:
-    def __init__(self, kernel: Kernel, points: Points, dual: Dual, means: Means) -> None:
-        self._kernel, self._points, self._dual, self._team = kernel, points, dual, means.team
+    def __init__(self, kernel: Kernel, points: Points, dual: Dual, resources: Resources) -> None:
+        self._kernel, self._points, self._dual, self._pool = kernel, points, dual, resources.pool
         linear = kernel.name == "linear"
-        self._cache = None if linear else RowCache(kernel, points, means.cache, means.team)
+        self._cache = None if linear else RowCache(kernel, points, resources.cache, resources.pool)
         self._square = np.empty(min(len(points), smo.MOST_ROWS) ** 2, points.norms.dtype)
         self._gains, self._costs = np.empty((2, len(points)))
         self._moved = np.zeros(len(points))  # how far each row has moved of late
@@ -124,7 +124,7 @@ class _Rounds:
     def _kernel_among(self, rows: Indices) -> Matrix:
         points, out = self._points[rows], self._square[: len(rows) ** 2].reshape(len(rows), -1)
         spans = blocks(len(rows), len(rows))
-        self._team.map(lambda span: self._kernel.between(points[span], points, out[span]), spans)
+        self._pool.map(lambda span: self._kernel.between(points[span], points, out[span]), spans)
         return out
 
     def _working_set(self, room: int) -> Indices:

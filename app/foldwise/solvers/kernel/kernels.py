@@ -8,7 +8,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from foldwise.core.arrays import Indices, Matrix, Vector, cut
 from foldwise.core.compiler import compiled
-from foldwise.core.threads import Team
+from foldwise.core.threads import ThreadPool
 
 # With fewer rows, BLAS spends its time on packing the other side of the product.
 _FEWEST_BLOCK_ROWS = 192
@@ -48,14 +48,14 @@ class StoredPoints(Points):
     places: Indices
 
     @classmethod
-    def store(cls, points: Points, team: Team) -> Self:
+    def store(cls, points: Points, pool: ThreadPool) -> Self:
         products = np.empty((len(points), len(points)), points.norms.dtype)
 
         def fill(span: slice) -> None:
             points[span].products(points[: span.stop], products[span, : span.stop])
             products[: span.start, span] = products[span, : span.start].T
 
-        team.map(fill, blocks(len(points), len(points)))
+        pool.map(fill, blocks(len(points), len(points)))
         return cls(products, points.norms, np.arange(len(points), dtype=np.uint32))
 
     def __getitem__(self, rows: Indices | slice) -> "StoredPoints":

@@ -13,7 +13,7 @@ import numpy as np
 
 from foldwise.core.arrays import Indices, Matrix, Tensor, Vector, cut
 from foldwise.core.compiler import compiled
-from foldwise.solvers.kernel.decomposition import Means, solve
+from foldwise.solvers.kernel.decomposition import Resources, solve
 from foldwise.solvers.kernel.dual import Dual, Path
 from foldwise.solvers.kernel.kernels import Kernel, Points
 
@@ -36,7 +36,12 @@ class Machines(NamedTuple):
 
 
 def classify(
-    kernel: Kernel, points: Points, starts: Indices, weights: Vector, costs: Vector, means: Means
+    kernel: Kernel,
+    points: Points,
+    starts: Indices,
+    weights: Vector,
+    costs: Vector,
+    resources: Resources,
 ) -> Machines:
     """Against a class with no rows, a machine is the constant ±1 in favour of the other."""
     groups = [np.arange(*bounds) for bounds in pairwise(starts)]
@@ -52,13 +57,15 @@ def classify(
             return None
         bounds = signs * weights[rows]
         dual = Dual.start(signs, np.minimum(bounds, 0), np.maximum(bounds, 0))
-        path = solve(kernel, points if len(groups) == 2 else points[rows], dual, costs, means)
+        path = solve(kernel, points if len(groups) == 2 else points[rows], dual, costs, resources)
         coefficients[:, b - 1, starts[a] : starts[a + 1]] = path.coefficients[:, :split]
         coefficients[:, a, starts[b] : starts[b + 1]] = path.coefficients[:, split:]
         evidence[:, :, machine] = path.intercepts, _norms(path), path.gaps
         return path.fitted + path.intercepts[:, None] if len(groups) == 2 else None
 
-    fitted = means.team.map(fit, enumerate(combinations(range(len(groups)), 2)), means.at_once)[0]
+    fitted = resources.pool.map(
+        fit, enumerate(combinations(range(len(groups)), 2)), resources.at_once
+    )[0]
     return Machines(starts, coefficients, evidence[0], evidence[1], evidence[2], fitted)
 
 
@@ -69,12 +76,12 @@ def regress(
     weights: Vector,
     epsilon: float,
     costs: Vector,
-    means: Means,
+    resources: Resources,
 ) -> Machines:
     """Solve in units of the target's spread, where the tolerance means what it should."""
     mean, spread = centre_and_spread(target, weights)
     dual = Dual.start((target - mean) / spread, -weights, weights.copy(), epsilon / spread)
-    path = solve(kernel, points, dual, costs / spread, means)
+    path = solve(kernel, points, dual, costs / spread, resources)
     intercepts = mean + spread * path.intercepts[:, None]
     return Machines(
         np.array([0, len(points), len(points)]),
@@ -94,7 +101,7 @@ def centre_and_spread(values: Vector, weights: Vector) -> tuple[float, float]:
 
 
 def outputs(
-    machines: Machines, kernel: Kernel, own: Points, points: Points, means: Means
+    machines: Machines, kernel: Kernel, own: Points, points: Points, resources: Resources
 ) -> Tensor:
     """Return shape (costs, points, width), from machines that were fitted to `own`."""
     support, starts = machines.support()
@@ -119,7 +126,7 @@ def outputs(
         _BLOCK_ROWS, _BLOCK_CELLS // (1 + len(support)), _BLOCK_DUELS // (costs * len(first))
     )
     spans = cut(len(points), max(most, 1))
-    return np.concatenate(means.team.map(block, spans), axis=2).transpose(1, 2, 0)
+    return np.concatenate(resources.pool.map(block, spans), axis=2).transpose(1, 2, 0)
 
 
 def settle(duels: Matrix, groups: int) -> Matrix:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from foldwise.core.arrays import Indices, Matrix, Vector, cut
-from foldwise.core.threads import Team
+from foldwise.core.threads import ThreadPool
 from foldwise.solvers.kernel.dual import subtract_rows
 from foldwise.solvers.kernel.kernels import Kernel, Points, blocks
 
@@ -18,8 +18,8 @@ _CHEAP_REQUESTS = 4
 class RowCache:
     """A ring: a block of new rows overwrites the oldest."""
 
-    def __init__(self, kernel: Kernel, points: Points, memory: float, team: Team) -> None:
-        self._kernel, self._points, self._team = kernel, points, team
+    def __init__(self, kernel: Kernel, points: Points, memory: float, pool: ThreadPool) -> None:
+        self._kernel, self._points, self._pool = kernel, points, pool
         size, dtype = len(points), points.norms.dtype
         self._capacity = int(min(memory // points.norms.nbytes, size))
         self._stripes = [
@@ -52,7 +52,7 @@ class RowCache:
                 place = kept[room][part]
                 place[:] = values[: len(place)]
 
-        self._team.map(update, self._stripes)
+        self._pool.map(update, self._stripes)
 
     def _admit(self, rows: Indices) -> slice:
         """Return the slots for the first of these rows, which are the most asked for."""

@@ -7,11 +7,10 @@ What each step shows of the true curvature corrects it in between (BFGS).
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy import special
 
 from foldwise.core.arrays import Mask, Matrix, Tensor, Vector
 from foldwise.core.compiler import compiled
-from foldwise.solvers.newton.objective import SOFTMAX, Loss, Penalty, Point
+from foldwise.solvers.newton.objective import Penalty, Point, TiledLoss
 
 # Past this many coefficients or products, a softmax's classes get a Hessian each; BFGS joins them.
 _MOST_COUPLED, _MOST_COUPLED_PRODUCTS = 400, 5e8
@@ -30,7 +29,7 @@ class Model(ABC):
     _seen: Point  # where its diagonal was last checked
     _diagonal: Vector
 
-    def __init__(self, loss: Loss, tolerance: float) -> None:
+    def __init__(self, loss: TiledLoss, tolerance: float) -> None:
         self.loss, self._tolerance = loss, tolerance
         # The rounding in a Hessian's entries, relative to its diagonal.
         self.rounding = 8 * float(np.finfo(loss.tiles.dense.dtype).eps)
@@ -78,7 +77,7 @@ class Model(ABC):
         count = int(self._chosen.sum())
         # With no penalty, blocks alone can take a thousand steps.
         affordable = self.loss.tiles.rows * count**2 <= _MOST_COUPLED_PRODUCTS or not any(penalty)
-        coupled = self.loss.kind == SOFTMAX and count <= _MOST_COUPLED and affordable
+        coupled = self.loss.function.shift_invariant and count <= _MOST_COUPLED and affordable
         blocks = hessian(self.loss, point, self._chosen, coupled)
         self._note(point, np.concatenate([block.diagonal() for block in blocks]))
         self.price = _price(self.loss, [len(block) for block in blocks])
@@ -89,7 +88,7 @@ class Model(ABC):
         self._diagonal, self._taken, self._seen = diagonal, point, point
 
 
-def hessian(loss: Loss, point: Point, chosen: Mask, coupled: bool) -> list[Matrix]:
+def hessian(loss: TiledLoss, point: Point, chosen: Mask, coupled: bool) -> list[Matrix]:
     """Return a block for each output or, if `coupled`, a softmax's whole Hessian as one."""
     roots = (np.sqrt(own, dtype=np.float64) for own in point.curvature)
     blocks = [
@@ -97,7 +96,7 @@ def hessian(loss: Loss, point: Point, chosen: Mask, coupled: bool) -> list[Matri
     ]
     if not coupled:
         return blocks
-    probabilities = special.softmax(loss.outputs(point.coefficients[None])[0], axis=0)
+    probabilities = loss.function.mean(loss.outputs(point.coefficients[None])[0])
     whole = -loss.tiles.gram(chosen, probabilities * np.sqrt(loss.weights))
     start = 0
     for block in blocks:
@@ -106,7 +105,7 @@ def hessian(loss: Loss, point: Point, chosen: Mask, coupled: bool) -> list[Matri
     return [whole]
 
 
-def _price(loss: Loss, sizes: list[int]) -> float:
+def _price(loss: TiledLoss, sizes: list[int]) -> float:
     """Compare nanoseconds: Python's share, the work on the rows, and the factorisation."""
     tiles = loss.tiles
     per_row = tiles.dense.shape[1] * (0.1 + 0.03 * loss.width)
@@ -118,7 +117,7 @@ def _price(loss: Loss, sizes: list[int]) -> float:
 class SmoothModel(Model):
     """For a ridge penalty or none: L-BFGS, starting from the Hessian's Cholesky factor."""
 
-    def __init__(self, loss: Loss, tolerance: float) -> None:
+    def __init__(self, loss: TiledLoss, tolerance: float) -> None:
         super().__init__(loss, tolerance)
         self._penalised = np.tile(np.arange(loss.tiles.size) > 0, loss.width).astype(float)
         self._learned, self._ridge, self._least_pivot = 0, -1.0, 0.0
@@ -144,7 +143,7 @@ class SmoothModel(Model):
         step = _two_loops(gradient, ridges, self._factors, shrinkage, *memory)
         step = step.reshape(point.gradient.shape)
         # Adding the same to every class changes no probability, and the least penalty is at 0.
-        return step - step.mean(axis=0) if self.loss.kind == SOFTMAX else step
+        return step - step.mean(axis=0) if self.loss.function.shift_invariant else step
 
     def learn(self, step: Vector, change: Vector) -> None:
         place = self._learned % _MEMORY
@@ -204,15 +203,15 @@ def _two_loops(
 ) -> Vector:
     """The changes hold the loss's gradient alone, so they stay true when the ridge changes."""
     size, count = len(gradient), min(learned, len(steps))
-    result, amounts, bends = gradient.copy(), np.zeros(count), np.zeros(count)
+    result, amounts, curvatures = gradient.copy(), np.zeros(count), np.zeros(count)
     for age in range(count):
         step, change = steps[(learned - 1 - age) % count], changes[(learned - 1 - age) % count]
-        bend = along = 0.0
+        curvature = along = 0.0
         for i in range(size):
-            bend += step[i] * (change[i] + ridges[i] * step[i])
+            curvature += step[i] * (change[i] + ridges[i] * step[i])
             along += step[i] * result[i]
-        bends[age] = bend if bend > 0 else np.inf
-        amounts[age] = amount = along / bends[age]
+        curvatures[age] = curvature if curvature > 0 else np.inf
+        amounts[age] = amount = along / curvatures[age]
         for i in range(size):
             result[i] -= amount * (change[i] + ridges[i] * step[i])
     for block in range(len(factors)):
@@ -224,7 +223,7 @@ def _two_loops(
         along = 0.0
         for i in range(size):
             along += (change[i] + ridges[i] * step[i]) * result[i]
-        amount = amounts[age] + along / bends[age]
+        amount = amounts[age] + along / curvatures[age]
         for i in range(size):
             result[i] -= amount * step[i]
     return result

@@ -10,7 +10,7 @@ import numpy as np
 
 from foldwise.core.arrays import Matrix
 from foldwise.solvers.newton.curvature import cholesky, hessian
-from foldwise.solvers.newton.objective import SOFTMAX, Loss, Penalty
+from foldwise.solvers.newton.objective import Penalty, TiledLoss
 from foldwise.solvers.newton.penalty_path import Path, follow
 
 # 64 MB of inverse Hessians.
@@ -22,7 +22,7 @@ _SLOWEST = 0.5
 
 
 class Guide:
-    def __init__(self, loss: Loss, penalties: Sequence[Penalty], tolerance: float) -> None:
+    def __init__(self, loss: TiledLoss, penalties: Sequence[Penalty], tolerance: float) -> None:
         self._penalties, self._tolerance = penalties, tolerance
         size = loss.width * loss.tiles.size
         smooth = [place for place, penalty in enumerate(penalties) if not penalty.lasso]
@@ -37,7 +37,7 @@ class Guide:
         self._places, self._starts = np.array(smooth, int)[kept], known.coefficients[kept]
         self._ridges, self._inverses = ridges[kept], inverses[kept]
 
-    def follow(self, loss: Loss) -> Path:
+    def follow(self, loss: TiledLoss) -> Path:
         """Whatever the known fit cannot lead to is solved afresh."""
         path = Path.empty(len(self._penalties), loss.width, loss.tiles.size)
         path.converged[:] = False
@@ -61,10 +61,12 @@ class Guide:
         return path
 
 
-def _inverse_hessian(loss: Loss, coefficients: Matrix, ridges: Matrix) -> Matrix:
+def _inverse_hessian(loss: TiledLoss, coefficients: Matrix, ridges: Matrix) -> Matrix:
     everything = np.ones(coefficients.shape, bool)
-    whole = hessian(loss, loss.at(coefficients), everything, coupled=loss.kind == SOFTMAX)[0]
-    if loss.kind == SOFTMAX:
+    whole = hessian(loss, loss.at(coefficients), everything, coupled=loss.function.shift_invariant)[
+        0
+    ]
+    if loss.function.shift_invariant:
         # No gradient points along a shift of all the classes, so any curvature will do there.
         whole += np.kron(np.ones((loss.width, loss.width)), np.eye(loss.tiles.size))
     inverse = np.linalg.inv(cholesky(whole[None], ridges[None], 1e-14)[0])

@@ -12,7 +12,7 @@ from scipy import optimize
 
 from foldwise.core.arrays import Matrix
 from foldwise.solvers.newton.curvature import Model, SmoothModel
-from foldwise.solvers.newton.objective import Loss, Penalty, Point
+from foldwise.solvers.newton.objective import Penalty, Point, TiledLoss
 from foldwise.solvers.newton.sparse_curvature import SparseModel
 
 _MOST_ITERATIONS = 500
@@ -33,7 +33,7 @@ class Solution(NamedTuple):
 class Newton:
     """Its penalties must all have a lasso, or none of them."""
 
-    def __init__(self, loss: Loss, start: Matrix | None, tolerance: float) -> None:
+    def __init__(self, loss: TiledLoss, start: Matrix | None, tolerance: float) -> None:
         self.loss = loss
         self.point = loss.at(loss.intercept_only() if start is None else start)
         self._earlier = self.point
@@ -46,7 +46,7 @@ class Newton:
         model, residual = self._model_for(penalty), math.inf
         if not model.whole and self._earlier is not self.point:
             # The path goes on much as it came, which blocks of a Hessian would not foresee.
-            _teach(model, self._earlier, self.point)
+            _update_model(model, self._earlier, self.point)
         self._earlier = self.point
         for iteration in range(_MOST_ITERATIONS):
             point, step = self.point, model.step(self.point, penalty)
@@ -95,13 +95,13 @@ class Newton:
                 return False
             end = self.loss.at(start.coefficients + length * line.step)
             self._debt += 1
-        _teach(model, start, end)
+        _update_model(model, start, end)
         self.point = end
         self._age += 1
         return True
 
 
-def _teach(model: Model, start: Point, end: Point) -> None:
+def _update_model(model: Model, start: Point, end: Point) -> None:
     step, change = end.coefficients - start.coefficients, end.gradient - start.gradient
     model.learn(step.ravel(), change.ravel())
 
@@ -113,28 +113,37 @@ class _Line:
         self.start, self.step = start, step
         weights, move = start.coefficients[:, 1:], step[:, 1:]
         self.objective = start.loss + penalty.of(start.coefficients)
-        self._bend = penalty.ridge * float(np.vdot(move, move))
-        self._tilt = penalty.ridge * float(np.vdot(weights, move))
+        self._penalty_curvature = penalty.ridge * float(np.vdot(move, move))
+        self._penalty_slope = penalty.ridge * float(np.vdot(weights, move))
         if penalty.lasso:
-            self._tilt += penalty.lasso * float((abs(weights + move) - abs(weights)).sum())
+            self._penalty_slope += penalty.lasso * float((abs(weights + move) - abs(weights)).sum())
 
     def slope(self, point: Point, length: float = 0.0) -> float:
-        return float(np.vdot(point.gradient, self.step)) + self._tilt + length * self._bend
+        return (
+            float(np.vdot(point.gradient, self.step))
+            + self._penalty_slope
+            + length * self._penalty_curvature
+        )
 
     def accepts(self, end: Point, rounding: float) -> bool:
         """Near the minimum, rounding hides the decrease but not the slopes."""
-        rise = end.loss - self.start.loss + self._tilt + self._bend / 2
+        rise = end.loss - self.start.loss + self._penalty_slope + self._penalty_curvature / 2
         promised = self.slope(self.start)
         if abs(promised) > 100 * rounding * self.objective:
             return rise <= _DECREASE * promised
         return rise <= 100 * rounding * self.objective and self.slope(end, 1.0) <= -0.9 * promised
 
-    def minimum(self, loss: Loss) -> float:
+    def minimum(self, loss: TiledLoss) -> float:
         """Search on the rows' outputs alone, which needs no product with the terms."""
-        outputs, move = loss.outputs(np.array([self.start.coefficients, self.step]))
+        (outputs,) = loss.outputs(self.start.coefficients[None])
+        (move,) = loss.tiles.outputs(self.step[None])
 
         def slope(length: float) -> float:
-            return loss.slope_along(outputs, move, length) + self._tilt + length * self._bend
+            return (
+                loss.slope_along(outputs, move, length)
+                + self._penalty_slope
+                + length * self._penalty_curvature
+            )
 
         if not slope(0.0) < 0 < slope(1.0):
             return 0.0

@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.core.arrays import Mask, Matrix, Tensor
 from foldwise.solvers.newton.minimise import Newton
-from foldwise.solvers.newton.objective import Loss, Penalty
+from foldwise.solvers.newton.objective import Penalty, TiledLoss
 from foldwise.solvers.newton.tiles import Tiles
 
 # A lasso far below the last is approached in steps of this share, which keep working sets small.
@@ -33,7 +33,7 @@ class Path(NamedTuple):
 
 
 def follow(
-    loss: Loss, penalties: Sequence[Penalty], tolerance: float, starts: Tensor | None = None
+    loss: TiledLoss, penalties: Sequence[Penalty], tolerance: float, starts: Tensor | None = None
 ) -> Path:
     """`starts` are guesses at the minima, such as those for nearly the same rows."""
     path = Path.empty(len(penalties), loss.width, loss.tiles.size)
@@ -74,7 +74,7 @@ def row_space(tiles: Tiles) -> RowSpace | None:
     values, vectors = np.linalg.eigh(columns.T @ columns)
     kept = values > tiles.rows * np.finfo(np.float64).eps * values[-1]
     lengths, basis = np.sqrt(values[kept])[:, None], vectors.T[kept]
-    return RowSpace(Tiles.of(basis * lengths, tiles.team), columns, basis / lengths)
+    return RowSpace(Tiles.of(basis * lengths, tiles.pool), columns, basis / lengths)
 
 
 def _lines(penalties: Sequence[Penalty]) -> list[list[int]]:

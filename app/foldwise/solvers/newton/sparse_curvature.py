@@ -7,7 +7,7 @@ from foldwise.core.arrays import Matrix, Vector
 from foldwise.core.compiler import compiled
 from foldwise.solvers.gram.lasso import elastic_net_path
 from foldwise.solvers.newton.curvature import Model
-from foldwise.solvers.newton.objective import SOFTMAX, Penalty, Point
+from foldwise.solvers.newton.objective import Penalty, Point
 
 # Coefficients at zero that join the working set, so that it lasts for a stretch of the path.
 _FEWEST_SPARE = 64
@@ -27,7 +27,7 @@ class SparseModel(Model):
         whole = blocks[0] if len(blocks) == 1 else linalg.block_diag(*blocks)
         self._places, self._hessian = places[order], whole[np.ix_(order, order)]
         self._hessian.flat[:: len(order) + 1] *= 1 + self.rounding
-        if self.loss.kind == SOFTMAX:
+        if self.loss.function.shift_invariant:
             # No gradient points along a shift of all the intercepts: any curvature will do there.
             self._hessian[: len(used), : len(used)] += point.mass / len(used) ** 3
         # Rows that are all certain leave no curvature, and the intercepts must still be solvable.

@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 
 from foldwise.core.arrays import Indices, Mask, Matrix, Tensor, Vector
 from foldwise.core.compiler import compiled
-from foldwise.core.threads import Team
+from foldwise.core.threads import ThreadPool
 
 Result = TypeVar("Result")
 
@@ -41,11 +41,11 @@ class Tiles:
     levels: Indices  # (tiles, categories, tile rows): each row's term, or `size` if it has none
     rows: int
     size: int  # all the terms, with the intercept
-    team: Team
+    pool: ThreadPool
 
     @classmethod
     def blank(
-        cls, rows: int, dense: int, categories: int, size: int, dtype: DTypeLike, team: Team
+        cls, rows: int, dense: int, categories: int, size: int, dtype: DTypeLike, pool: ThreadPool
     ) -> Self:
         """Return tiles for the caller to fill with `put`."""
         count = -(-rows // min(max(_TILE_CELLS // dense, _FEWEST_TILE_ROWS), _MOST_TILE_ROWS))
@@ -53,13 +53,13 @@ class Tiles:
         count = -(-rows // length)
         values = np.empty((count, dense, length), dtype)
         values[-1] = 0
-        return cls(values, np.full((count, categories, length), size, np.uint32), rows, size, team)
+        return cls(values, np.full((count, categories, length), size, np.uint32), rows, size, pool)
 
     @classmethod
-    def of(cls, columns: Matrix, team: Team) -> Self:
+    def of(cls, columns: Matrix, pool: ThreadPool) -> Self:
         """Tile a matrix of shape (terms, rows)."""
         terms, rows = columns.shape
-        tiles = cls.blank(rows, 1 + terms, 0, 1 + terms, np.float64, team)
+        tiles = cls.blank(rows, 1 + terms, 0, 1 + terms, np.float64, pool)
         no_levels = np.empty((0, rows), np.uint32)
         tiles.put(0, np.ascontiguousarray(columns, np.float64), np.zeros(terms), no_levels)
         return tiles
@@ -81,11 +81,20 @@ class Tiles:
         padded[: self.rows] = values
         return padded
 
-    def by_term(self, coefficients: Tensor) -> Matrix:
-        """Return coefficients as `forward` takes them: in rows, with a 0 for "no level"."""
+    def operands(self, coefficients: Tensor) -> tuple[Matrix, Matrix]:
+        """Return coefficients as `forward` takes them: the dense ones in the tiles' precision, and
+        all of them with a last 0 for "no level".
+        """
         by_term = np.zeros((coefficients.size // self.size, self.size + 1))
         by_term[:, :-1] = coefficients.reshape(-1, self.size)
-        return by_term
+        return by_term[:, : self.dense.shape[1]].astype(self.dense.dtype, order="C"), by_term
+
+    def outputs(self, models: Tensor) -> Tensor:
+        """Return shape (models, width, padded), from models of shape (any, width, size)."""
+        operands = self.operands(models)
+        outputs = np.empty((len(operands[0]), self.padded))
+        self.each(lambda *share: _outputs(self.dense, self.levels, *operands, outputs, *share))
+        return outputs.reshape(*models.shape[:2], -1)
 
     def gram(self, chosen: Mask, factors: Matrix) -> Matrix:
         """Return A A', where A has a row for each `chosen[i, j]`: term j times `factors[i]`."""
@@ -110,7 +119,7 @@ class Tiles:
         if count < 2:
             return [work(0, len(self.dense))]
         shares = pairwise(len(self.dense) * share // count for share in range(count + 1))
-        return self.team.map(lambda share: work(*share), shares)
+        return self.pool.map(lambda share: work(*share), shares)
 
     def _gram(self, places: Indices, factors: Matrix, first: int, last: int) -> Matrix:
         """BLAS multiplies the dense terms; a level costs only the rows that have it."""
@@ -161,6 +170,31 @@ def backward(tile: Matrix, levels: Indices, values: Matrix, total: Matrix) -> No
         for row in range(values.shape[1] if len(levels) else 0):
             for category in range(len(levels)):
                 total[output, levels[category, row]] += rounded[output, row]
+
+
+@compiled
+def keep(values: Matrix, kept: Matrix, start: int) -> None:
+    """Copy one tile's values into those of all the rows."""
+    for output in range(len(kept)):
+        out = kept[output, start:]
+        for row in range(values.shape[1]):
+            out[row] = values[output, row]
+
+
+@compiled
+def _outputs(
+    tiles: Tensor,
+    levels: Indices,
+    dense: Matrix,
+    by_term: Matrix,
+    out: Matrix,
+    first: int,
+    last: int,
+) -> None:
+    own = np.empty((len(out), tiles.shape[2]))
+    for tile in range(first, last):
+        forward(tiles[tile], levels[tile], dense, by_term, own)
+        keep(own, out, tile * tiles.shape[2])
 
 
 @compiled
