@@ -12,8 +12,9 @@ from sklearn.model_selection import StratifiedKFold
 
 from foldwise.core.folds import Folds
 from foldwise.metrics.calibration import calibrate
-from foldwise.metrics.definitions import Classified, probabilities
 from foldwise.metrics.held_out import baseline_metrics
+from foldwise.metrics.readout import probabilities
+from foldwise.metrics.scored import Costs, Truth
 from foldwise.metrics.scoring import Scoring
 from tests.support import messy_frame, oracle, run
 
@@ -31,7 +32,7 @@ def test_regression_metrics(seed, level):
         "r2": sk.r2_score,
     }
     expected = {name: f(y, guess, sample_weight=weights) for name, f in functions.items()}
-    assert Scoring("mse", y, weights).every_metric(guess[:, None]) == pytest.approx(expected)
+    assert Scoring(y, weights, metric="mse").every_metric(guess[:, None]) == pytest.approx(expected)
 
 
 @given(seeds, st.integers(2, 4), st.integers(0, 1))
@@ -53,11 +54,46 @@ def test_classification_metrics(seed, classes, positive):
         "f1": sk.f1_score(y, chosen, **average, **weighted),
         "roc_auc": sk.roc_auc_score(*ranked, **weighted),
         "average_precision": sk.average_precision_score(*ranked, **weighted),
+        "brier": sk.brier_score_loss(y, chances, **weighted),
     }
-    scoring = Scoring("", y.astype(float), weights, classes=classes, positive=positive, logits=True)
-    assert scoring.every_metric(logits, logits) == pytest.approx(expected)
-    counts = scoring.classified().confusion(logits[None])[0]
+    scoring = Scoring(y, weights, metric="f1", classes=classes, positive=positive, logits=True)
+    assert scoring.every_metric(logits) == pytest.approx(expected)
+    counts = scoring.scored(logits).confusion[0]
     np.testing.assert_allclose(counts, sk.confusion_matrix(y, chosen, **weighted))
+
+
+@given(seeds, st.sampled_from([1, 1.2, 1.5, 2]))
+def test_a_deviance_is_reported_for_its_own_power(seed, power):
+    random = np.random.default_rng(seed)
+    y, logs = random.poisson(2, 40) + 0.5 * (power == 2), random.normal(size=40)
+    weights = random.uniform(0.1, 3, 40)
+    scoring = Scoring(y, weights, power=power, metric="mse", log_target=True)
+    scores = scoring.every_metric(logs[:, None])
+    name = {1: "poisson", 2: "gamma"}.get(power, "tweedie") + "_deviance"
+    assert list(scores) == ["mse", "rmse", "mae", "r2", name]
+    expected = sk.mean_tweedie_deviance(y, np.exp(logs), sample_weight=weights, power=power)
+    assert scores[name] == pytest.approx(expected)
+
+
+@given(seeds, st.integers(0, 1))
+def test_labels_and_their_cost_follow_the_threshold(seed, positive):
+    random = np.random.default_rng(seed)
+    y, logits, weights = np.arange(60) % 2, random.normal(size=(60, 1)), random.uniform(0.1, 3, 60)
+    chances = probabilities(logits)[:, positive]
+    rule = {"classes": 2, "positive": positive, "logits": True, "threshold": chances[0]}
+    scoring = Scoring(y, weights, Costs(1, 7), metric="cost", **rule)
+    flagged, wanted = chances >= chances[0], y == positive
+    np.testing.assert_array_equal(scoring.labels(logits) == positive, flagged)
+    costs = (flagged & ~wanted) + 7 * (~flagged & wanted)
+    assert scoring.score(logits) == pytest.approx(np.average(costs, weights=weights))
+
+
+@pytest.mark.parametrize("metric", ["mse", "mae", "poisson_deviance", "gamma_deviance"])
+def test_no_other_constant_beats_a_metrics_own(metric):
+    random = np.random.default_rng(0)
+    scoring = Scoring(random.gamma(2, size=51), random.uniform(0.1, 3, 51), metric=metric)
+    others = [scoring.score(np.full((51, 1), value)) for value in np.linspace(0.5, 4, 200)]
+    assert scoring.mean(scoring.constant_losses()) <= min(others)
 
 
 def test_the_baseline_is_each_folds_constant_prediction():
@@ -75,7 +111,7 @@ def test_the_baseline_of_classes_is_their_shares(classes):
     splitter, parts = StratifiedKFold(5), np.empty(240, np.int64)
     for fold, (_, rows) in enumerate(splitter.split(y, y)):
         parts[rows] = fold
-    scoring = Scoring("", y.astype(float), np.ones(240), classes=classes)
+    scoring = Scoring(y, np.ones(240), metric="f1", classes=classes)
     baseline, frame = baseline_metrics(scoring, Folds(parts[None], 5)), messy_frame().assign(y=y)
     for name, theirs in {"log_loss": "neg_log_loss", "accuracy": "accuracy"}.items():
         expected = oracle(frame, DummyClassifier(), theirs, splitter)[0].mean()
@@ -86,12 +122,12 @@ def test_calibration_recovers_a_known_link():
     random = np.random.default_rng(0)
     scores = 50 * random.normal(size=(5000, 1))
     y = (random.random(5000) < special.expit(0.04 * scores[:, 0] - 1)).astype(np.int64)
-    slope, offset = calibrate(scores, Classified(y, np.ones(5000), 2, 1))
+    slope, offset = calibrate(scores, Truth(y, np.ones(5000), classes=2))
     expected = LogisticRegression(C=np.inf).fit(scores, y).predict_proba(scores)
     np.testing.assert_allclose(probabilities(slope * scores + offset), expected, atol=2e-3)
 
 
 def test_calibration_of_a_perfect_split_is_never_certain():
     scores, y = np.linspace(-1, 1, 10)[:, None], np.repeat([0, 1], 5)
-    slope, offset = calibrate(scores, Classified(y, np.ones(10), 2, 1))
+    slope, offset = calibrate(scores, Truth(y, np.ones(10), classes=2))
     assert 0.7 < probabilities(slope * scores + offset)[-1, 1] < 0.99

@@ -4,11 +4,11 @@ from typing import Any, NotRequired
 
 import numpy as np
 import pyarrow as pa
-from scipy import special
 from typing_extensions import TypedDict
 
 from foldwise.analysis.sample import some_rows
 from foldwise.core.arrays import Indices, Mask, Matrix, Tensor, Vector
+from foldwise.metrics.ranking import Ranking
 from foldwise.model.fitted import Model
 from foldwise.terms.design import Block, Design
 from foldwise.tuning.outcome import Outcome
@@ -94,22 +94,12 @@ def _held_out(outcome: Outcome, most: int) -> tuple[Indices, Matrix]:
 def _roc(outcome: Outcome) -> list[Roc]:
     """Rank each class against the rest, as the metric does."""
     rows, outputs = _held_out(outcome, _RANKED_ROWS)
-    scoring = outcome.selected.search.scoring.take(rows)
-    if scoring.classes == 2:
-        ranked = {scoring.positive: outputs[:, 0] * (2 * scoring.positive - 1)}
-    else:
-        scores = special.log_softmax(outputs, axis=1) if scoring.logits else outputs
-        ranked = dict(enumerate(scores.T))
-    present = [label for label in ranked if 0 < np.mean(scoring.target == label) < 1]
-    return [_rates(label, ranked[label], scoring.target, scoring.weights) for label in present]
+    (rankings,) = outcome.scoring.take(rows).scored(outputs).rankings
+    return [_rates(label, own) for label, own in rankings.items() if own.true[-1] and own.false[-1]]
 
 
-def _rates(label: int, scores: Vector, target: Vector, weights: Vector) -> Roc:
-    order = np.argsort(-scores)
-    ends = np.append(scores[order][1:] != scores[order][:-1], True)
-    hits = target[order] == label
-    sums = (np.append(0, np.cumsum(weights[order] * side)[ends]) for side in (~hits, hits))
-    false, true = (values / values[-1] for values in sums)
+def _rates(label: int, ranking: Ranking) -> Roc:
+    false, true = (values / values[-1] for values in (ranking.false, ranking.true))
     kept = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _CORNERS)))
     return Roc(label=label, false_rates=false[kept], true_rates=true[kept])
 

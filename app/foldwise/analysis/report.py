@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from foldwise.core.arrays import Vector
 from foldwise.core.options import as_json
-from foldwise.metrics.definitions import decide, metric_names, probabilities
 from foldwise.metrics.held_out import baseline_metrics, fold_metrics
 from foldwise.model.answers import CandidateReport, Description, Report, nullable, number
 from foldwise.tuning.outcome import Outcome
@@ -30,8 +29,8 @@ def describe(outcome: Outcome) -> Description:
     }
     if len(target.classes) == 2:
         description["positive_class"] = target.classes[target.positive]
-        if (logits := model.logits(np.zeros((1, 1)))) is not None:
-            description["threshold"] = float(probabilities(logits)[0, 1])
+    if model.threshold is not None:
+        description["threshold"] = model.threshold
     return cast(Description, description | outcome.fit.details)
 
 
@@ -39,9 +38,8 @@ def score_folds(outcome: Outcome) -> dict[str, Vector]:
     """Return every metric on each fold; for the one that selected it, the sweep's own scores."""
     search = outcome.selected.search
     if outcome.held_out is None:
-        return {name: np.empty(0) for name in metric_names(search.scoring.task)}
-    folds, logits = search.problem.folds, outcome.model.logits
-    scores = fold_metrics(search.scoring, folds, outcome.held_out, logits)
+        return {metric.name: np.empty(0) for metric in search.scoring.reported}
+    scores = fold_metrics(outcome.scoring, search.problem.folds, outcome.held_out)
     return scores | {search.scoring.metric: outcome.selected.validation}
 
 
@@ -94,7 +92,7 @@ def prediction_table(outcome: Outcome) -> pa.Table:
     search, classes = outcome.selected.search, outcome.model.target.classes
     problem, folds = search.problem, search.problem.folds
     held_out = np.empty((0, 0, problem.width)) if outcome.held_out is None else outcome.held_out
-    scoring, outputs = search.scoring.pooled(held_out)
+    scoring, outputs = outcome.scoring.pooled(held_out)
     validated = folds.parts >= folds.ordered
     first_folds = np.arange(len(validated))[:, None] * (folds.size - folds.ordered)
     columns = {
@@ -105,10 +103,10 @@ def prediction_table(outcome: Outcome) -> pa.Table:
         predicted = scoring.predicted(outputs).astype(np.float64)
         return pa.table(columns | {"target": scoring.target, "prediction": predicted})
     labels = pa.array(classes)
-    columns["target"] = labels.take(scoring.classified().labels)
-    columns["prediction"] = labels.take(decide(outputs))
-    if (logits := outcome.model.logits(outputs)) is not None:
-        chances = probabilities(logits).T
+    columns["target"] = labels.take(scoring.actual)
+    columns["prediction"] = labels.take(scoring.labels(outputs))
+    if scoring.has_probabilities:
+        chances = scoring.probabilities(outputs).T
         columns |= {f"probability({c})": p for c, p in zip(classes, chances, strict=True)}
     return pa.table(columns)
 
@@ -116,12 +114,12 @@ def prediction_table(outcome: Outcome) -> pa.Table:
 def _held_out(outcome: Outcome) -> dict[str, Any]:
     search, model = outcome.selected.search, outcome.model
     if outcome.held_out is None:
-        nothing = dict.fromkeys(metric_names(search.scoring.task))
+        nothing = {metric.name: None for metric in search.scoring.reported}
         return {"pooled": nothing, "baseline": nothing, "confusion_matrix": None}
-    scoring, outputs = search.scoring.pooled(outcome.held_out)
+    scoring, outputs = outcome.scoring.pooled(outcome.held_out)
     siblings = [other.params for other in outcome.candidates if other.search is search]
     return {
-        "pooled": nullable(scoring.every_metric(outputs, model.logits(outputs))),
+        "pooled": nullable(scoring.every_metric(outputs)),
         "baseline": nullable(baseline_metrics(search.scoring, search.problem.folds)),
         "confusion_matrix": model.confusion(scoring, outputs),
         **search.sweep.path(siblings, outcome.selected.params),

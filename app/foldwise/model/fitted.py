@@ -13,8 +13,9 @@ from foldwise.core.options import Params
 from foldwise.engines.base import Decision
 from foldwise.errors import Conflict, InvalidInput
 from foldwise.families import FAMILIES
-from foldwise.metrics.definitions import decide, probabilities
-from foldwise.metrics.scoring import Scoring, from_log
+from foldwise.metrics.readout import Readout
+from foldwise.metrics.scored import Costs
+from foldwise.metrics.scoring import Scoring
 from foldwise.model.answers import Evaluation, nullable
 from foldwise.model.target import Target
 from foldwise.tables.columns import Column
@@ -22,7 +23,9 @@ from foldwise.terms.design import Block, Design, spans
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.schema import Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# The last fields, in order. A model of format 1 has only the first two; the others stay None.
+_OPTIONAL = ("calibration", "residuals", "threshold", "costs", "metric", "power")
 
 
 class Prediction(NamedTuple):
@@ -58,6 +61,10 @@ class Model:
     values: dict[str, Any]
     calibration: Vector | None = None  # [slope, offsets...] that turn outputs into logits
     residuals: Vector | None = None  # held out, of the fitted target: sorted, perhaps thinned
+    threshold: float | None = None  # None lets the sign of the output decide
+    costs: tuple[float, float] | None = None  # of a false positive and a false negative
+    metric: str | None = None  # the one that selected it
+    power: float | None = None  # of its Tweedie deviance
 
     @property
     def schema(self) -> Schema:
@@ -67,18 +74,23 @@ class Model:
     def decision(self) -> Callable[[Block], Decision]:
         return FAMILIES[self.type].predictor(self.encoder, self.values)
 
-    def predict(self, block: Block) -> Prediction:
-        outputs, distances = self.decision(block)
-        if not self.target.classes:
-            return Prediction(from_log(outputs[:, 0]) if self.target.log else outputs[:, 0])
-        logits = self.logits(outputs)
-        chances = None if logits is None else probabilities(logits)
-        return Prediction(decide(outputs), chances, distances)
+    @cached_property
+    def readout(self) -> Readout:
+        return Readout(
+            log_target=self.target.log,
+            classes=len(self.target.classes),
+            positive=self.target.positive,
+            logits=FAMILIES[self.type].logits,
+            calibration=self.calibration,
+            threshold=self.threshold,
+        )
 
-    def logits(self, outputs: Matrix) -> Matrix | None:
-        if self.calibration is not None:
-            return np.asarray(self.calibration[0] * outputs + self.calibration[1:])
-        return outputs if FAMILIES[self.type].logits else None
+    def predict(self, block: Block) -> Prediction:
+        (outputs, distances), readout = self.decision(block), self.readout
+        if not readout.classes:
+            return Prediction(readout.predicted(outputs))
+        chances = readout.probabilities(outputs) if readout.has_probabilities else None
+        return Prediction(readout.labels(outputs), chances, distances)
 
     def interval(self, predicted: Vector, level: float) -> tuple[Vector, Vector]:
         """Return bounds that hold this share of new rows, if they are like the training rows."""
@@ -101,15 +113,18 @@ class Model:
             return predicted * np.exp(low), predicted * np.exp(high)
         return predicted + low, predicted + high
 
-    def scoring(self, target: Vector, weights: Vector, metric: str = "") -> Scoring:
-        own, logits = self.target, FAMILIES[self.type].logits
-        return Scoring(metric, target, weights, own.log, len(own.classes), own.positive, logits)
+    def scoring(self, target: Vector, weights: Vector) -> Scoring:
+        metric = self.metric or ("log_loss" if self.target.classes else "mse")
+        costs = self.costs and Costs(*self.costs)
+        return Scoring(target, weights, costs, self.power, metric=metric, **vars(self.readout))
+
+    def outputs(self, design: Design) -> Matrix:
+        blocks = map(design.read, spans(design.size, self.encoder.layout.size))
+        return np.concatenate([self.decision(block).outputs for block in blocks])
 
     def evaluate(self, rows: Labelled) -> Evaluation:
-        blocks = map(rows.design.read, spans(rows.design.size, self.encoder.layout.size))
-        outputs = np.concatenate([self.decision(block).outputs for block in blocks])
-        scoring = self.scoring(rows.target, rows.weights)
-        metrics = nullable(scoring.every_metric(outputs, self.logits(outputs)))
+        outputs, scoring = self.outputs(rows.design), self.scoring(rows.target, rows.weights)
+        metrics = nullable(scoring.every_metric(outputs))
         return Evaluation(
             rows=len(outputs), metrics=metrics, confusion_matrix=self.confusion(scoring, outputs)
         )
@@ -117,7 +132,7 @@ class Model:
     def confusion(self, scoring: Scoring, outputs: Matrix) -> Any:
         if not self.target.classes:
             return None
-        counts = scoring.classified().confusion(outputs[None])[0]
+        counts = scoring.scored(outputs).confusion[0]
         whole = counts.astype(np.int64) if (counts == counts.round()).all() else counts
         return {"classes": list(self.target.classes), "counts": whole.tolist()}
 
@@ -130,8 +145,7 @@ class Model:
             "columns": msgspec.json.encode(columns).decode(),
             "encoder": self.encoder.to_plain(),
             "values": self.values,
-            "calibration": self.calibration,
-            "residuals": self.residuals,
+            **{name: getattr(self, name) for name in _OPTIONAL},
         }
 
     @classmethod
@@ -144,5 +158,5 @@ class Model:
             )
         columns = msgspec.json.decode(plain["columns"], type=_Columns)
         encoder = Encoder.from_plain(columns.schema, plain["encoder"])
-        fit = plain["values"], plain["calibration"], plain["residuals"]
+        fit: list[Any] = [plain["values"], *map(plain.get, _OPTIONAL)]
         return cls(plain["type"], plain["params"], columns.target, columns.weights, encoder, *fit)

@@ -1,8 +1,6 @@
 """A stored model, made ready to answer requests."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import loky
@@ -10,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from foldwise.core.arrays import cut
+from foldwise.core.threads import ThreadPool
 from foldwise.errors import Notice
 from foldwise.model.answers import Evaluation
 from foldwise.model.fitted import Model
@@ -135,8 +134,7 @@ class Predictor:
 
     def _spread(self, block: Block, interval: float | None) -> Outputs:
         pieces = [_rows(block, span) for span in cut(block.rows, -(-block.rows // _THREADS))]
-        with ThreadPoolExecutor(_THREADS) as pool:
-            return end_to_end(list(pool.map(self._outputs, pieces, repeat(interval))))
+        return end_to_end(ThreadPool(_THREADS).map(lambda p: self._outputs(p, interval), pieces))
 
     @np.errstate(all="ignore")
     def _outputs(self, block: Block, interval: float | None) -> Outputs:

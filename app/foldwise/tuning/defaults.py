@@ -46,16 +46,14 @@ def resolve(spec: JobSpec, task: Task, size: Size, class_shares: Vector) -> JobS
     model = _automatic(spec, task, size) if automatic else spec.model
     spec = spec.model_copy(update={"task": task, "model": model})
     uncalibrated = [model.type for model in spec.models if not FAMILIES[model.type].logits]
-    if spec.metric == "log_loss" and uncalibrated:
-        raise InvalidInput(
-            "metric_not_supported",
-            f"{uncalibrated[0]} has no probabilities until it is selected and calibrated, so it "
-            "cannot be tuned on log_loss. Use error_rate or roc_auc.",
-        )
+    if uncalibrated:
+        _check_uncalibrated(spec, uncalibrated[0])
     if task == "regression":
         metric = "mse"
     elif not uncalibrated:
         metric = "log_loss"
+    elif _moves_threshold(spec):
+        metric = "roc_auc"
     else:
         rare = class_shares.min() < RARE_CLASS * class_shares.sum()
         metric = "balanced_accuracy" if rare else "error_rate"
@@ -66,8 +64,35 @@ def resolve(spec: JobSpec, task: Task, size: Size, class_shares: Vector) -> JobS
     return spec.model_copy(update=resolved)
 
 
+def _moves_threshold(spec: JobSpec) -> bool:
+    return spec.threshold is not None or spec.costs is not None
+
+
+def _needs_probabilities(spec: JobSpec) -> bool:
+    """Whether candidates cannot be scored without them."""
+    reads = spec.metric and METRICS[spec.metric].reads
+    return reads == "probabilities" or (reads == "labels" and _moves_threshold(spec))
+
+
+def _check_uncalibrated(spec: JobSpec, name: str) -> None:
+    if _needs_probabilities(spec):
+        remedy = "roc_auc; the report still gives every metric at the threshold"
+        raise InvalidInput(
+            "metric_not_supported",
+            f"{name} has no probabilities until it is selected and calibrated, so it cannot be "
+            f"tuned on {spec.metric}. Use "
+            f"{remedy if _moves_threshold(spec) else 'error_rate or roc_auc'}.",
+        )
+    if _moves_threshold(spec) and spec.cv.method == "none":
+        raise InvalidInput(
+            "invalid_threshold",
+            f"A threshold needs probabilities, which {name} learns from held-out rows. Choose a "
+            "cv.method other than none, or use logistic.",
+        )
+
+
 def _automatic(spec: JobSpec, task: Task, size: Size) -> list[Options]:
     families = [family for family in FAMILIES.values() if family.task == task]
-    if spec.metric == "log_loss":
+    if _needs_probabilities(spec):
         families = [family for family in families if family.logits]
     return [options for family in families if (options := family.automatic(size))]

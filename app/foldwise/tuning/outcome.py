@@ -1,7 +1,8 @@
 """Search, select and refit."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from foldwise.core.arrays import Tensor, Vector
 from foldwise.engines.base import Fit
 from foldwise.metrics.calibration import calibrate
+from foldwise.metrics.scoring import Scoring
 from foldwise.model.fitted import Model
 from foldwise.tuning.preparation import Prepared
 from foldwise.tuning.search import Candidate, Search
@@ -31,6 +33,12 @@ class Outcome:
     def selected(self) -> Candidate:
         return self.candidates[self.selection.selected]
 
+    @cached_property
+    def scoring(self) -> Scoring:
+        """The training rows, with outputs read as the finished model reads them."""
+        rows = self.selected.search.scoring
+        return replace(rows, **vars(self.model.readout))
+
 
 def tune(prepared: Prepared, pieces: Iterable[dict[int, dict[Hashable, Any]]] = ()) -> Outcome:
     searches = [Search(prepared.problem, options) for options in prepared.spec.models]
@@ -42,7 +50,7 @@ def tune(prepared: Prepared, pieces: Iterable[dict[int, dict[Hashable, Any]]] = 
     selected = candidates[selection.selected]
     sweep = selected.search.sweep
     held_out = sweep.held_out(selected.params) if len(prepared.problem.folds) else None
-    fit = sweep.refit(selected.params)
+    fit, scoring = sweep.refit(selected.params), selected.search.scoring
     model = Model(
         selected.type,
         selected.params,
@@ -52,7 +60,12 @@ def tune(prepared: Prepared, pieces: Iterable[dict[int, dict[Hashable, Any]]] = 
         fit.values,
         None if held_out is None else _calibration(selected.search, held_out),
         None if held_out is None else _residuals(selected.search, held_out),
+        scoring.threshold,
+        scoring.costs and (*scoring.costs,),
+        scoring.metric,
+        scoring.power,
     )
+    model = replace(model, threshold=model.readout.threshold_in_force())
     return Outcome(prepared, candidates, selection, held_out, fit, model)
 
 
@@ -60,7 +73,7 @@ def _calibration(search: Search, held_out: Tensor) -> Vector | None:
     if not search.scoring.classes or search.family.logits:
         return None
     scoring, outputs = search.scoring.pooled(held_out)
-    return calibrate(outputs, scoring.classified())
+    return calibrate(outputs, scoring)
 
 
 def _residuals(search: Search, held_out: Tensor) -> Vector | None:

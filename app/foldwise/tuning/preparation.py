@@ -13,6 +13,7 @@ from foldwise.core.folds import Folds
 from foldwise.engines.base import Size
 from foldwise.engines.problem import Problem
 from foldwise.errors import InvalidInput, Notice, quoted
+from foldwise.metrics.scored import Costs
 from foldwise.metrics.scoring import Scoring
 from foldwise.model.fitted import Labelled
 from foldwise.model.target import Target, check_learnable, settle_target
@@ -61,8 +62,7 @@ def prepare(
     size = Size(schema, len(rows), len(folds), len(target.classes), context.budget)
     spec = resolve(spec, task, size, shares)
 
-    assert spec.metric
-    scoring = Scoring(spec.metric, values, weights, log, size.classes, target.positive).take(rows)
+    scoring = _scoring(spec, target, values[rows], weights[rows])
     problem = Problem(
         design.take(rows),
         fitted[rows],
@@ -111,6 +111,22 @@ def variant(
     )
 
 
+def _scoring(spec: JobSpec, target: Target, values: Vector, weights: Vector) -> Scoring:
+    assert spec.metric
+    costs = Costs(**spec.costs.model_dump()) if spec.costs else None
+    return Scoring(
+        values,
+        weights,
+        costs,
+        metric=spec.metric,
+        log_target=target.log,
+        classes=len(target.classes),
+        positive=target.positive,
+        # From this probability, a false alarm is expected to cost less than a miss.
+        threshold=costs.false_positive / sum(costs) if costs else spec.threshold,
+    )
+
+
 def _usable(values: Vector, weights: Vector) -> Indices:
     return np.flatnonzero(~np.isnan(values) & (weights > 0))
 
@@ -134,13 +150,14 @@ def _split(
 def _with_positive(target: Target, spec: JobSpec, shares: Vector) -> Target:
     """The positive class is the one named, else the rarer, else the later."""
     positive = int(len(shares) != 2 or shares[1] <= shares[0])
-    if spec.positive_class is not None:
-        if len(target.classes) != 2:
+    for field in ("positive_class", "threshold", "costs"):
+        if getattr(spec, field) is not None and len(target.classes) != 2:
             raise InvalidInput(
-                "invalid_positive_class",
-                f'positive_class is for two classes, but "{spec.target}" has '
+                f"invalid_{field}",
+                f'{field} is for two classes, but "{spec.target}" has '
                 f"{len(target.classes) or 'none'}. Remove it.",
             )
+    if spec.positive_class is not None:
         positive = target.place(spec.positive_class, "positive_class")
     return msgspec.structs.replace(target, positive=positive)
 

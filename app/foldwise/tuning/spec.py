@@ -6,25 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from foldwise.core.options import NotEmpty, Options, Positive, Strict
+from foldwise.core.options import NotEmpty, Options, Positive, Share, Strict
 from foldwise.core.tasks import Task
 from foldwise.families import FAMILIES
+from foldwise.metrics.definitions import METRICS
 from foldwise.terms.layout import Scale
 from foldwise.terms.schema import Transform
 
-MetricName = Literal[
-    "mse",
-    "rmse",
-    "mae",
-    "r2",
-    "log_loss",
-    "error_rate",
-    "accuracy",
-    "balanced_accuracy",
-    "f1",
-    "roc_auc",
-    "average_precision",
-]
 Diagnostic = Literal["learning_curve", "bias_variance", "nested_cv"]
 Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
@@ -39,7 +27,9 @@ class Auto(Options):
 if TYPE_CHECKING:
     OneModel: TypeAlias = Options
     AnyModel: TypeAlias = Options
+    MetricName: TypeAlias = str
 else:
+    MetricName = Literal[tuple(METRICS)]
     _FAMILIES = functools.reduce(operator.or_, (family.options for family in FAMILIES.values()))
     OneModel = Annotated[_FAMILIES, Field(discriminator="type")]
     AnyModel = Annotated[_FAMILIES | Auto, Field(discriminator="type")]
@@ -108,6 +98,13 @@ class TestSpec(Strict):
         return self
 
 
+class CostsSpec(Strict):
+    """What each kind of mistake costs, in any one unit."""
+
+    false_positive: Positive = Field(description="Wrongly predicting `positive_class`.")
+    false_negative: Positive = Field(description="Missing a row of `positive_class`.")
+
+
 class JobSpec(Strict):
     dataset: str | None = Field(None, description="A stored table's id.")
     target: str = Field(description="The column to predict.")
@@ -126,6 +123,12 @@ class JobSpec(Strict):
     weights: str | None = Field(None, description="A column that acts as repeated rows.")
     class_weight: Literal["balanced"] | dict[str, Positive] | None = None
     positive_class: str | bool | int | float | None = None
+    threshold: Share | None = Field(
+        None, description="For two classes: the probability from which the positive is predicted."
+    )
+    costs: CostsSpec | None = Field(
+        None, description="Sets the threshold of least expected cost, and adds the metric `cost`."
+    )
     diagnostics: list[Diagnostic] = []  # noqa: RUF012
     timeout_seconds: float = Field(3600, gt=0, le=30 * 86_400)
 
@@ -133,6 +136,14 @@ class JobSpec(Strict):
     def _name_is_no_id(self) -> Self:
         if self.name and self.name.startswith("m_"):
             raise ValueError(f'name "{self.name}" would read as a model id: drop the leading m_')
+        return self
+
+    @model_validator(mode="after")
+    def _one_threshold(self) -> Self:
+        if self.costs and self.threshold is not None:
+            raise ValueError("costs sets the threshold, so give either threshold or costs")
+        if self.metric and METRICS[self.metric].needs_costs and not self.costs:
+            raise ValueError('metric cost needs costs: {"false_positive": 1, "false_negative": 10}')
         return self
 
     @property

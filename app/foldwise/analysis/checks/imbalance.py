@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.analysis.verdict.rivals import BALANCED
 from foldwise.errors import Notice, quoted
+from foldwise.metrics.definitions import METRICS
 from foldwise.model.answers import Report
 from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.spec import JobSpec
@@ -56,7 +56,8 @@ def weighted_probabilities(outcome: Outcome) -> list[Notice]:
 
 def _remedy(spec: JobSpec) -> str:
     settings = ['class_weight to "balanced"'] * (spec.class_weight != "balanced")
-    settings += ["metric to balanced_accuracy"] * (spec.metric not in BALANCED)
+    metric = METRICS[str(spec.metric)]
+    settings += ["metric to balanced_accuracy"] * (not metric.balanced or metric.reads != "labels")
     if not settings:
         return "To find that class, it needs more rows, or columns that set it apart."
     return f"To find that class, set {' and '.join(settings)}."

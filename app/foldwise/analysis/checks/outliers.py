@@ -15,12 +15,12 @@ _ROUNDING = 1e-6
 
 
 def outliers(outcome: Outcome) -> list[Notice]:
-    scoring = outcome.prepared.scoring
+    scoring = outcome.scoring
     if outcome.held_out is None or scoring.classes:
         return []
     predicted = scoring.predicted(outcome.held_out[0])
     errors = np.abs(predicted - scoring.target)
-    losses = np.fmax(errors if scoring.metric == "mae" else np.square(errors), 0)
+    losses = np.fmax(scoring.losses(outcome.held_out[:1])[0], 0)
     total = losses @ scoring.weights
     rows = np.flatnonzero(losses > _TIMES_THE_MEAN * total / scoring.weights.sum())
     shares = losses[rows] * scoring.weights[rows] / total

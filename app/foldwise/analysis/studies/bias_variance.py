@@ -15,7 +15,6 @@ from foldwise.analysis.studies.holdout import holdout
 from foldwise.core.arrays import Indices, Mask, Matrix, Tensor, Vector
 from foldwise.core.options import FLEXIBILITY, Params, as_json
 from foldwise.errors import TrainingFailed
-from foldwise.metrics.definitions import decide
 from foldwise.model.answers import BiasVariance, BiasVariancePoint, number
 from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.roles import read_keys
@@ -101,7 +100,7 @@ def _predict(
     search = holdout(outcome, outcome.selected.search, train, validation, weights)
     converged = np.array([[fit.converged] for fit in search.score(line)])
     outputs = search.sweep.outputs(line, 0)
-    values = decide(outputs) if problem.classes else search.scoring.predicted(outputs)
+    values = (search.scoring.labels if problem.classes else search.scoring.predicted)(outputs)
     predictions[:, unseen] = np.where(converged, values, np.nan)
     return unseen, predictions
 

@@ -127,7 +127,7 @@ def _unconceded(outcome: Outcome) -> float:
     """Return the share of the loss that is no choice: `one_se` gives up the rest on purpose."""
     metric, best = METRICS[outcome.prepared.scoring.metric], outcome.selection.best
     own, least = map(metric.shortfall, (outcome.selected.score, outcome.candidates[best].score))
-    return (least / own if own > 0 else 1.0) ** (2 if metric.name == "rmse" else 1)
+    return (least / own if own > 0 else 1.0) ** metric.exponent
 
 
 def _memorises(outcome: Outcome) -> bool:
@@ -177,9 +177,7 @@ def _own_signal(outcome: Outcome, judge: Judge) -> float:
     assert outcome.held_out is not None
     problem, rows = outcome.prepared.problem, some_rows(outcome.prepared.size.rows, _SIGNAL_ROWS)
     rows = rows[np.isfinite(outcome.held_out[0, rows]).all(axis=1)]
-    outputs = outcome.held_out[0, rows]
-    if (logits := outcome.model.logits(outputs)) is not None:
-        outputs = logits
+    outputs = outcome.scoring.to_logits(outcome.held_out[0, rows])
     if problem.class_weight and outcome.selected.search.family.logits:
         outputs = outputs - tilt(problem, rows, problem.fit_weights(rows))
     return _signal(judge, rows, outputs, len(outcome.candidates))
@@ -200,13 +198,4 @@ def _signal(judge: Judge, rows: Indices, outputs: Matrix, among: int = 1) -> flo
 
 def _baseline(judge: Judge, rows: Indices) -> Vector:
     """The best constant for these very rows, which no model can beat by knowing the mean alone."""
-    scoring = replace(judge.scoring, log_target=False)
-    target, weights = scoring.target[rows], scoring.weights[rows]
-    if scoring.classes:
-        totals = np.bincount(target.astype(np.int64), weights, scoring.classes)
-        constant = np.log(np.maximum(totals / totals.sum(), 1e-15))
-    elif scoring.metric == "mae":
-        constant = np.quantile(target, [0.5], weights=weights, method="inverted_cdf")
-    else:
-        constant = np.array([weights @ target / weights.sum()])
-    return replace(judge, scoring=scoring).losses(np.tile(constant, (len(rows), 1)), rows)
+    return judge.scoring.take(rows).constant_losses()

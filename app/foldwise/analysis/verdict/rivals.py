@@ -10,7 +10,7 @@ from foldwise.analysis.sample import Sample
 from foldwise.analysis.verdict.probes import Fitted, ridge, stepwise, with_bumps
 from foldwise.core.arrays import Indices, Mask, Matrix, Vector
 from foldwise.engines.problem import Problem
-from foldwise.metrics.definitions import probabilities
+from foldwise.metrics.readout import probabilities
 from foldwise.model.answers import ProbeName
 from foldwise.tuning.outcome import Outcome
 
@@ -18,8 +18,6 @@ from foldwise.tuning.outcome import Outcome
 _FEW_TERMS = 4
 # The least curvature granted to a row's log loss, which bounds a Newton step.
 _FLATTEST = 0.02
-# Metrics that count a rare class as much as a common one.
-BALANCED = ("balanced_accuracy", "f1")
 
 Probe = Callable[[Matrix, Matrix, Vector], Fitted]
 
@@ -47,8 +45,7 @@ def run_rivals(outcome: Outcome, sample: Sample, enough: int) -> list[Rival]:
     problem, classes = outcome.prepared.problem, outcome.prepared.size.classes
     targets, weights = _targets(problem.target[sample.rows], classes), _weights(outcome, sample)
     outputs = outcome.held_out[0, sample.rows].astype(np.float64)
-    own = outcome.model.logits(outputs) if classes else outputs
-    assert own is not None
+    own = outcome.scoring.to_logits(outputs)
 
     def afresh(probe: Probe, terms: Matrix = sample.terms) -> Callable[[Vector], Fitted]:
         return lambda given: _afresh(probe, terms, targets, given, classes)
@@ -161,7 +158,8 @@ def _targets(target: Vector, classes: int) -> Matrix:
 
 def _weights(outcome: Outcome, sample: Sample) -> Vector:
     problem = outcome.prepared.problem
-    if outcome.prepared.spec.metric not in BALANCED:
+    metric = outcome.scoring.definition
+    if not metric.balanced or metric.reads != "labels":
         return problem.fit_weights(sample.rows)
     weights, labels = problem.weights[sample.rows], problem.labels[sample.rows]
     return np.asarray(weights / np.bincount(labels, weights)[labels])

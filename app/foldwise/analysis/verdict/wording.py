@@ -4,7 +4,6 @@ from foldwise.analysis.checks.imbalance import Neglect
 from foldwise.analysis.figures import figure
 from foldwise.analysis.verdict.advice import advise, keep
 from foldwise.analysis.verdict.decision import Contest, Finding
-from foldwise.analysis.verdict.rivals import BALANCED
 from foldwise.errors import Notice, quoted
 from foldwise.model.answers import Diagnosis, ProbeReport, Report, number
 from foldwise.tuning.outcome import Outcome
@@ -42,7 +41,7 @@ def explain(
     advice = [sentence for code, sentence in _FIRST.items() if code in codes]
     if neglect and finding.verdict != "no_signal":
         reason, advice = f"{reason} {neglect.fact}", [*advice, neglect.remedy]
-    if spec.class_weight == "balanced" and spec.metric in ("log_loss", "error_rate", "accuracy"):
+    if spec.class_weight == "balanced" and not outcome.scoring.definition.balanced:
         advice.append(_WEIGHTED)
     advice += advise(finding, outcome)
     return Diagnosis(
@@ -81,7 +80,8 @@ def _evidence(finding: Finding, outcome: Outcome) -> str:
         )
     if finding.curved:
         return f"A probe with {_effects(finding)} {scores}: the model is too simple to follow that."
-    evener = spec.metric in BALANCED and spec.class_weight is None
+    metric = outcome.scoring.definition
+    evener = metric.balanced and metric.reads == "labels" and spec.class_weight is None
     probe = "is held back less" + " and weighs the classes equally" * evener
     return f"A probe that {probe} {scores}: the model leaves part of the signal unused."
 
