@@ -50,7 +50,7 @@ def train(
     return Trained(
         outcome.model.to_plain(),
         describe(outcome),
-        add_diagnostics(report, outcome, table),
+        add_diagnostics(report, outcome),
         fold_table(outcome, scores),
         prediction_table(outcome),
         collect_plots(outcome, table),

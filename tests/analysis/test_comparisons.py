@@ -51,7 +51,7 @@ def test_a_mixed_list_is_judged_on_errors_and_one_task():
 )
 def test_auto_comes_near_the_noise(truth, rows, columns, noise, metric, most):
     report = run({}, frame_of(truth, rows, columns, noise)).report
-    assert report["metric"] == metric
+    assert report["metric"] == ("mse" if noise else "log_loss")
     assert report["mean"][metric] < most
 
 
@@ -60,10 +60,12 @@ def test_auto_leaves_kernels_out_of_a_large_table():
     assert {candidate["type"] for candidate in report["candidates"]} == {"ridge", "lasso"}
 
 
-def test_auto_finds_a_rare_class():
-    report = run({}, frame_of("rare class", 1200, 3)).report
-    assert report["metric"] == "balanced_accuracy"
-    assert report["mean"]["balanced_accuracy"] > 0.7
+def test_auto_keeps_the_probabilities_of_a_rare_class_true():
+    frame = frame_of("rare class", 1200, 3)
+    trained = run({}, frame)
+    assert trained.report["metric"] == "log_loss"
+    chances = predict(trained, frame).probabilities[:, 1]
+    assert chances.mean() == pytest.approx(frame.y.mean(), rel=0.1)
 
 
 @pytest.mark.parametrize(("kind", "oracle"), [("ridge", Ridge), ("lasso", Lasso)])

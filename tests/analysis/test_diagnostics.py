@@ -7,7 +7,15 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold, cross_val_score
 
 from foldwise.families import FAMILIES
-from tests.support import FIVE_FOLDS, messy_frame, numeric_frame, pipeline, run, warning_codes
+from tests.support import (
+    FIVE_FOLDS,
+    classified_frame,
+    messy_frame,
+    numeric_frame,
+    pipeline,
+    run,
+    warning_codes,
+)
 
 ALL = ["learning_curve", "bias_variance", "nested_cv"]
 NOISE = 0.5
@@ -143,3 +151,18 @@ def test_a_diagnostic_that_cannot_be_made_spares_the_model():
     trained = run({"model": {"type": "ridge"}, "cv": cv, "diagnostics": ALL}, frame)
     assert warning_codes(trained) == {"diagnostic_failed"}
     assert [name in trained.report for name in ALL] == [True, True, False]
+
+
+def test_bias_squared_plus_noise_is_never_negative():
+    spec = {"model": {"type": "linear", "degree": list(range(4, 13))}}
+    for seed in range(6):
+        points = study("bias_variance", spec, pd.DataFrame(wave(30, seed)))["points"]
+        assert min(point["bias_squared_plus_noise"] or 0 for point in points) >= 0
+
+
+def test_a_gain_of_a_few_rows_is_no_reason_for_more():
+    spec = {"model": {"type": "logistic", "C": 1}, "metric": "error_rate"}
+    frames = (classified_frame(240, 2, seed=seed, noise=0.5) for seed in range(8))
+    notes = " ".join(study("learning_curve", spec, frame)["note"] for frame in frames)
+    assert "within the noise" in notes
+    assert "probably help" not in notes

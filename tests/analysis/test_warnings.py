@@ -134,10 +134,11 @@ def test_a_model_that_ignores_the_rare_class_is_called_out():
     assert trained.report["mean"]["accuracy"] > 0.94
     assert 'never predicts class "1"' in message(trained, "imbalance")
     assert "never predicts" in diagnosis["reason"]
-    assert "class_weight" in diagnosis["advice"][0]
+    threshold = float(re.search(r"threshold to ([\d.]+),", diagnosis["advice"][0])[1])
+    assert not warning_codes(run(LOGISTIC | {"threshold": threshold}, frame))
     assert not any("Keep" in advice for advice in diagnosis["advice"])
-    followed = run(LOGISTIC | {"class_weight": "balanced", "metric": "balanced_accuracy"}, frame)
-    assert warning_codes(followed) == {"weighted_probabilities"}
+    weighted = run(LOGISTIC | {"class_weight": "balanced", "metric": "balanced_accuracy"}, frame)
+    assert warning_codes(weighted) == {"weighted_probabilities"}
 
 
 @pytest.mark.parametrize(

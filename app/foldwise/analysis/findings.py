@@ -20,8 +20,8 @@ def add_findings(report: Report, outcome: Outcome, table: pa.Table) -> Report:
     warnings = leakage(prepared, sample) + unsuited_folds(prepared, sample, table)
     diagnosis = UNJUDGED
     if outcome.held_out is not None:
-        finding = judge_fit(outcome, sample, table)
-        neglect = neglected_class(prepared.spec, report)
+        finding = judge_fit(outcome, sample)
+        neglect = neglected_class(report, prepared.target.positive)
         warnings += [neglect.notice()] if neglect else []
         warnings += weighted_probabilities(outcome) + outliers(outcome)
         # With nothing to learn, the strongest penalty always wins.

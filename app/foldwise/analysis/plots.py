@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 from typing_extensions import TypedDict
 
-from foldwise.analysis.sample import some_rows
 from foldwise.core.arrays import Indices, Mask, Matrix, Tensor, Vector
 from foldwise.metrics.ranking import Ranking
 from foldwise.model.fitted import Model
 from foldwise.terms.design import Block, Design
 from foldwise.tuning.outcome import Outcome
+from foldwise.tuning.splits import some_rows
 
 # More dots, colours or corners than these cannot be told apart on a chart.
 _DOTS, COLOURS, _CORNERS = 600, 10, 150

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from foldwise.core.arrays import Vector
 from foldwise.core.options import as_json
-from foldwise.metrics.held_out import baseline_metrics, fold_metrics
+from foldwise.metrics.held_out import baseline_metrics, constant_model, fold_metrics
 from foldwise.model.answers import CandidateReport, Description, Report, nullable, number
 from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.search import Candidate, mean_and_error
@@ -57,6 +57,7 @@ def build_report(outcome: Outcome, scores: dict[str, Vector]) -> Report:
             "type": selected.type,
             "params": as_json(selected.params),
         },
+        "selected_on": "mean" if selected.pooled is None else "pooled",
         "mean": {name: number(mean[0]) for name, (mean, _) in summaries.items()}
         | {spec.metric: number(selected.mean)},
         "std_error": {name: number(error[0]) for name, (_, error) in summaries.items()},
@@ -66,7 +67,7 @@ def build_report(outcome: Outcome, scores: dict[str, Vector]) -> Report:
         "best_index": selection.best,
         "one_se_index": selection.one_se,
         **outcome.fit.report,
-        "warnings": prepared.notices + outcome.fit.notices,
+        "warnings": prepared.notices + outcome.notices + outcome.fit.notices,
     }
     return cast(Report, report)
 
@@ -118,9 +119,15 @@ def _held_out(outcome: Outcome) -> dict[str, Any]:
         return {"pooled": nothing, "baseline": nothing, "confusion_matrix": None}
     scoring, outputs = outcome.scoring.pooled(outcome.held_out)
     siblings = [other.params for other in outcome.candidates if other.search is search]
+    baseline = baseline_metrics(search.scoring, search.problem.folds)
+    if outcome.selected.pooled is not None and not scoring.classes:
+        # The selected score is pooled, so the one that it is set against must be too.
+        constant, constants = constant_model(search.scoring, search.problem.folds)
+        pool, pooled = constant.pooled(constants)
+        baseline[scoring.metric] = pool.score(pooled)
     return {
         "pooled": nullable(scoring.every_metric(outputs)),
-        "baseline": nullable(baseline_metrics(search.scoring, search.problem.folds)),
+        "baseline": nullable(baseline),
         "confusion_matrix": model.confusion(scoring, outputs),
         **search.sweep.path(siblings, outcome.selected.params),
     }

@@ -13,6 +13,7 @@ from foldwise.terms.design import Block
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout
 from foldwise.terms.summary import Summary, summarise
+from foldwise.tuning.splits import some_rows
 
 # Enough rows to see a gain of a few per cent; a wide table gets fewer, to bound the values read.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2500, 500, 1_000_000
@@ -65,12 +66,6 @@ class Sample:
         members = (bands == np.arange(_BANDS)[:, None]).astype(np.float32)
         members /= np.sqrt(count * np.maximum(members.sum(axis=1, keepdims=True), 1))
         return np.asarray(np.square(self.terms @ members.T).sum(axis=1))
-
-
-def some_rows(size: int, most: int) -> Indices:
-    if size <= most:
-        return np.arange(size)
-    return np.sort(np.random.default_rng(0).choice(size, most, replace=False, shuffle=False))
 
 
 def merged(folds: Folds, rows: Indices, most: int) -> Folds:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from foldwise.core.tasks import Label, Task
@@ -203,6 +204,12 @@ class Report(TypedDict):
     metric: str
     cv: CVReport
     selected: Selected
+    selected_on: NotRequired[
+        Annotated[
+            Literal["mean", "pooled"],
+            Field(description="Which scores selected: `pooled` where the folds are too small."),
+        ]
+    ]
     mean: Metrics
     std_error: Metrics
     pooled: Metrics

@@ -59,9 +59,18 @@ class Target(msgspec.Struct, frozen=True):
 
 
 def guess_task(column: Column, table: pa.Table) -> Task:
-    if column.type == "number" and pc.count_distinct(table.column(column.name)).as_py() != 2:
-        return "regression"
-    return "classification"
+    if column.type != "number":
+        return "classification"
+    distinct = few_values(table.column(column.name).drop_null().to_numpy(), 2)
+    return "classification" if distinct is not None and len(distinct) == 2 else "regression"
+
+
+def few_values(values: Vector, most: int) -> Vector | None:
+    """Return the distinct values, unless there are more than `most`, as a few rows often show."""
+    if len(np.unique(values[: 100 * most])) > most:
+        return None
+    distinct = np.unique(values)
+    return distinct if len(distinct) <= most else None
 
 
 def settle_target(column: Column, cells: pa.ChunkedArray, task: Task, log: bool) -> Target:
@@ -74,6 +83,8 @@ def settle_target(column: Column, cells: pa.ChunkedArray, task: Task, log: bool)
     if task == "regression":
         return Target(column, log=log)
     distinct = pc.unique(cells.drop_null())
+    if column.type == "number":
+        _refuse_proportions(column.name, distinct.to_numpy())
     if column.type == "datetime" or len(distinct) > _MOST_CLASSES:
         raise InvalidInput(
             "invalid_target",
@@ -108,6 +119,17 @@ def check_learnable(target: Target, values: Vector, rows: Indices) -> None:
                 f"validated, which {quoted(rare)} cannot give. Remove or merge such classes; to "
                 "predict a number, use a regression model such as ridge.",
             )
+
+
+def _refuse_proportions(name: str, distinct: Vector) -> None:
+    if len(distinct) > 2 and distinct.min() >= 0 and distinct.max() <= 1:
+        raise InvalidInput(
+            "invalid_target",
+            f'"{name}" holds proportions ({len(distinct):,} values from {distinct.min():g} to '
+            f"{distinct.max():g}), but a classifier needs a class in each row. Give each case a "
+            "row for its successes and one for its failures, with their counts as weights; or use "
+            f"a regression model such as ridge; or, if they are classes, types={name}:category.",
+        )
 
 
 def _spelling(column: Column, label: Label) -> Any:

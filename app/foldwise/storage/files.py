@@ -120,7 +120,7 @@ def _summary(trained: "Trained") -> Plain:
     description, report = dict[str, Any](trained.description), dict[str, Any](trained.report)
     summary = {name: description[name] for name in ("type", "task", "params", "target")}
     summary["metric"] = report["metric"]
-    summary["score"] = (report["mean"] or {}).get(report["metric"])
+    summary["score"] = report[report["selected_on"]].get(report["metric"])
     summary["verdict"] = (report.get("diagnosis") or {}).get("verdict")
     return dict(orjson.loads(_json(summary)))
 

@@ -1,33 +1,70 @@
 """What a spec leaves unsaid: its task, its models and its metric."""
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from foldwise.core.arrays import Vector
 from foldwise.core.options import Options
 from foldwise.core.tasks import Task
 from foldwise.engines.base import Size
-from foldwise.errors import InvalidInput, quoted
+from foldwise.errors import InvalidInput, Notice, quoted
 from foldwise.families import FAMILIES
 from foldwise.metrics.definitions import METRICS, metric_names
-from foldwise.model.target import guess_task
-from foldwise.tables.columns import Column
+from foldwise.model.target import few_values, guess_task
+from foldwise.tables.columns import Column, columns_of
 from foldwise.tuning.spec import Auto, JobSpec
 
 # With a class this rare, never predicting it already gives an error rate that looks good.
 RARE_CLASS = 0.1
+# A target of no more whole numbers than these may be classes.
+_MOST_CODES = 10
+
+
+def with_time_column(spec: JobSpec, table: pa.Table) -> JobSpec:
+    """Let the table's one date order time folds that name no column."""
+    if spec.cv.method != "time" or spec.cv.column is not None:
+        return spec
+    dated = (column.name for column in columns_of(table.schema) if column.type == "datetime")
+    dates = [name for name in dated if len(set(pc.min_max(table[name]).as_py().values())) > 1]
+    if len(dates) > 1:
+        raise InvalidInput(
+            "invalid_cv_column",
+            f"Time folds need one order, but the table has several dates: {quoted(dates)}. Name "
+            "the one that orders the rows in cv.column.",
+        )
+    if not dates:
+        return spec
+    return spec.model_copy(update={"cv": spec.cv.model_copy(update={"column": dates[0]})})
+
+
+def note_inferred(spec: JobSpec) -> JobSpec:
+    """Record what was left to the service, which a resolved spec would no longer show."""
+    unsaid = {
+        "task": not _implied_tasks(spec),
+        "cv.method": "method" not in spec.cv.model_fields_set,
+    }
+    inferred = [name for name, left in unsaid.items() if left or name in spec.inferred]
+    return spec.model_copy(update={"inferred": inferred})
+
+
+def explain_inferred(spec: JobSpec, target: Vector) -> list[Notice]:
+    """Warn of a number target that may be classes in code."""
+    if "task" not in spec.inferred or spec.task != "regression":
+        return []
+    codes = few_values(target, _MOST_CODES)
+    if codes is None or (codes % 1).any() or len(target) < 2 * len(codes):
+        return []
+    message = (
+        f'"{spec.target}" holds only {", ".join(f"{code:.0f}" for code in codes)}, and is '
+        "predicted as a quantity. If those are codes for classes, set task to classification; if "
+        "not, task regression silences this."
+    )
+    return [Notice(code="coded_classes", message=message)]
 
 
 def resolve_task(spec: JobSpec, target: Column, table: pa.Table) -> Task:
     """Settle the task, and check that every field that implies one agrees."""
-    implied: dict[str, Task] = {f"task {spec.task}": spec.task} if spec.task else {}
-    if not isinstance(spec.model, Auto):
-        implied |= {f"model {model.type}": FAMILIES[model.type].task for model in spec.models}
-    if spec.metric:
-        implied[f"metric {spec.metric}"] = METRICS[spec.metric].task
-    if spec.preprocessing.target:
-        implied["preprocessing.target"] = "regression"
-    if spec.class_weight is not None:
-        implied["class_weight"] = "classification"
+    implied = _implied_tasks(spec)
     if not implied:
         return guess_task(target, table)
     first, task = next(iter(implied.items()))
@@ -41,9 +78,21 @@ def resolve_task(spec: JobSpec, target: Column, table: pa.Table) -> Task:
     return task
 
 
+def _implied_tasks(spec: JobSpec) -> dict[str, Task]:
+    implied: dict[str, Task] = {f"task {spec.task}": spec.task} if spec.task else {}
+    if not isinstance(spec.model, Auto):
+        implied |= {f"model {model.type}": FAMILIES[model.type].task for model in spec.models}
+    if spec.metric:
+        implied[f"metric {spec.metric}"] = METRICS[spec.metric].task
+    if spec.preprocessing.target:
+        implied["preprocessing.target"] = "regression"
+    if spec.class_weight is not None:
+        implied["class_weight"] = "classification"
+    return implied
+
+
 def resolve(spec: JobSpec, task: Task, size: Size, class_shares: Vector) -> JobSpec:
-    automatic = isinstance(spec.model, Auto)
-    model = _automatic(spec, task, size) if automatic else spec.model
+    model = _automatic(spec, task, size) if isinstance(spec.model, Auto) else spec.model
     spec = spec.model_copy(update={"task": task, "model": model})
     uncalibrated = [model.type for model in spec.models if not FAMILIES[model.type].logits]
     if uncalibrated:
@@ -57,11 +106,7 @@ def resolve(spec: JobSpec, task: Task, size: Size, class_shares: Vector) -> JobS
     else:
         rare = class_shares.min() < RARE_CLASS * class_shares.sum()
         metric = "balanced_accuracy" if rare else "error_rate"
-    resolved: dict[str, str] = {"metric": spec.metric or metric}
-    if automatic and resolved["metric"] == "balanced_accuracy" and spec.class_weight is None:
-        # Unweighted, only a model that memorises its rows ever predicts the rare class, and wins.
-        resolved["class_weight"] = "balanced"
-    return spec.model_copy(update=resolved)
+    return spec.model_copy(update={"metric": spec.metric or metric})
 
 
 def _moves_threshold(spec: JobSpec) -> bool:
@@ -93,6 +138,7 @@ def _check_uncalibrated(spec: JobSpec, name: str) -> None:
 
 def _automatic(spec: JobSpec, task: Task, size: Size) -> list[Options]:
     families = [family for family in FAMILIES.values() if family.task == task]
-    if _needs_probabilities(spec):
+    # Classes are tuned on log loss by default: it keeps probabilities true, however rare a class.
+    if _needs_probabilities(spec) or (task == "classification" and not spec.metric):
         families = [family for family in families if family.logits]
     return [options for family in families if (options := family.automatic(size))]

@@ -1,6 +1,9 @@
 """Search, select and refit."""
 
+import json
+from collections import Counter
 from collections.abc import Hashable, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.arrays import Tensor, Vector
+from foldwise.core.options import as_json
 from foldwise.engines.base import Fit
+from foldwise.errors import Notice, TrainingFailed
 from foldwise.metrics.calibration import calibrate
 from foldwise.metrics.scoring import Scoring
 from foldwise.model.fitted import Model
@@ -18,6 +23,10 @@ from foldwise.tuning.selection import Selection, select
 
 # Enough residuals for intervals of up to 99.98%.
 _MOST_RESIDUALS = 9999
+# The share of the time limit that is kept for the refit and the report.
+_RESERVED = 0.3
+# After so many of a search's refits have failed, its other candidates would too.
+_MOST_REFITS = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,7 @@ class Outcome:
     held_out: Tensor | None  # the selected candidate's outputs; None without folds
     fit: Fit
     model: Model
+    notices: list[Notice]  # of searches and refits that failed
 
     @property
     def selected(self) -> Candidate:
@@ -45,12 +55,12 @@ def tune(prepared: Prepared, pieces: Iterable[dict[int, dict[Hashable, Any]]] = 
     for piece in pieces:
         for place, memo in piece.items():
             searches[place].problem.memo.update(memo)
-    candidates = [candidate for search in searches for candidate in search.run()]
-    selection = select(candidates, prepared.spec.select)
+    notices: list[Notice] = []
+    candidates = _run(searches, notices)
+    selection, fit = _refit_best(candidates, prepared.spec.select, notices)
     selected = candidates[selection.selected]
-    sweep = selected.search.sweep
+    sweep, scoring = selected.search.sweep, selected.search.scoring
     held_out = sweep.held_out(selected.params) if len(prepared.problem.folds) else None
-    fit, scoring = sweep.refit(selected.params), selected.search.scoring
     model = Model(
         selected.type,
         selected.params,
@@ -66,7 +76,54 @@ def tune(prepared: Prepared, pieces: Iterable[dict[int, dict[Hashable, Any]]] = 
         scoring.power,
     )
     model = replace(model, threshold=model.readout.threshold_in_force())
-    return Outcome(prepared, candidates, selection, held_out, fit, model)
+    return Outcome(prepared, candidates, selection, held_out, fit, model, notices)
+
+
+def _run(searches: list[Search], notices: list[Notice]) -> list[Candidate]:
+    """Run the searches in turn. One that fails or runs out of time keeps what it has scored."""
+    candidates: list[Candidate] = []
+    failures = []
+    for search in searches:
+        usable = any(candidate.loss < np.inf for candidate in candidates)
+        try:
+            with search.problem.context.leaving(_RESERVED) if usable else nullcontext():
+                candidates += search.run()
+        except TrainingFailed as error:
+            candidates += search.scored
+            failures.append(error)
+            message = (
+                f"The search of {search.options.type} stopped after {len(search.scored):,} "
+                f"candidates, and the best so far of all the models was selected. {error}"
+            )
+            notices.append(Notice(code="search_stopped", message=message))
+    if failures and all(candidate.loss == np.inf for candidate in candidates):
+        raise failures[0]
+    return candidates
+
+
+def _refit_best(
+    candidates: list[Candidate], rule: str, notices: list[Notice]
+) -> tuple[Selection, Fit]:
+    """Select and refit. A candidate whose refit fails is marked unconverged, and the next tried."""
+    failures: Counter[Search] = Counter()
+    while True:
+        selection = select(candidates, rule)
+        failed = candidates[selection.selected]
+        try:
+            return selection, failed.search.sweep.refit(failed.params)
+        except TrainingFailed as error:
+            failures[failed.search] += 1
+            hopeless = failures[failed.search] == _MOST_REFITS
+            for place, other in enumerate(candidates):
+                if other is failed or (hopeless and other.search is failed.search):
+                    candidates[place] = replace(other, converged=False)
+            if all(candidate.loss == np.inf for candidate in candidates):
+                raise
+            message = (
+                f"{failed.type} with {json.dumps(as_json(failed.params))} was selected, but could "
+                f"not be refitted on all the rows, so the next best took its place. {error}"
+            )
+            notices.append(Notice(code="refit_failed", message=message))
 
 
 def _calibration(search: Search, held_out: Tensor) -> Vector | None:

@@ -23,8 +23,11 @@ class Roles(NamedTuple):
 def assign_roles(spec: JobSpec, table: pa.Table) -> Roles:
     columns = {column.name: column for column in columns_of(table.schema)}
     _check_names(spec, columns)
-    reserved = {spec.target, spec.weights, spec.cv.column} if spec.features is None else set()
-    left_out = reserved | set(spec.exclude)
+    key = columns.get(spec.cv.column or "")
+    # A date that orders the folds is known for new rows too, and carries the trend.
+    dated = key is not None and key.type == "datetime" and spec.cv.method == "time"
+    reserved = {spec.target, spec.weights, None if dated else spec.cv.column}
+    left_out = {*spec.exclude, *(reserved if spec.features is None else ())}
     chosen = [
         columns[name] for name in dict.fromkeys(spec.features or columns) if name not in left_out
     ]

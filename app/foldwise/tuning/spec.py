@@ -4,7 +4,7 @@ import functools
 import operator
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from foldwise.core.options import NotEmpty, Options, Positive, Share, Strict
 from foldwise.core.tasks import Task
@@ -27,17 +27,29 @@ class Auto(Options):
 if TYPE_CHECKING:
     OneModel: TypeAlias = Options
     AnyModel: TypeAlias = Options
+    _Written: TypeAlias = Options
     MetricName: TypeAlias = str
 else:
     MetricName = Literal[tuple(METRICS)]
     _FAMILIES = functools.reduce(operator.or_, (family.options for family in FAMILIES.values()))
     OneModel = Annotated[_FAMILIES, Field(discriminator="type")]
     AnyModel = Annotated[_FAMILIES | Auto, Field(discriminator="type")]
+    _Name = Literal[tuple(FAMILIES)]
+    _Written = AnyModel | _Name | Literal["auto"] | list[OneModel | _Name]
+
+
+def _spelled_out(model: Any) -> Any:
+    """Read a bare name, such as "lasso", as that type with its defaults."""
+    if isinstance(model, list):
+        return [{"type": one} if isinstance(one, str) else one for one in model]
+    return {"type": model} if isinstance(model, str) else model
+
 
 Models: TypeAlias = Annotated[
     Annotated[AnyModel, Tag("[one]")]
     | Annotated[list[OneModel], Field(min_length=1, max_length=100), Tag("[list]")],
     Discriminator(lambda value: "[list]" if isinstance(value, list) else "[one]"),
+    BeforeValidator(_spelled_out, json_schema_input_type=_Written),
 ]
 
 
@@ -55,7 +67,9 @@ class Preprocessing(Strict):
 
 
 class CVSpec(Strict):
-    method: Literal["kfold", "loo", "group", "time", "column", "none"] = "kfold"
+    method: Literal["kfold", "loo", "group", "time", "column", "none"] = Field(
+        "kfold", description="Left out, it is kfold that keeps copies of a row together."
+    )
     folds: int | None = Field(None, ge=2, description="5 for kfold, group and time.")
     shuffle: bool | None = Field(None, description="True for kfold, false for group.")
     seed: Seed | None = Field(None, description="0 where rows are shuffled.")
@@ -131,6 +145,9 @@ class JobSpec(Strict):
     )
     diagnostics: list[Diagnostic] = []  # noqa: RUF012
     timeout_seconds: float = Field(3600, gt=0, le=30 * 86_400)
+    inferred: list[Literal["task", "cv.method"]] = Field(
+        default=[], description="Filled in by the service: the fields that it chose itself."
+    )
 
     @model_validator(mode="after")
     def _name_is_no_id(self) -> Self:

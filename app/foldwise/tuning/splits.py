@@ -14,27 +14,53 @@ from foldwise.errors import InvalidInput
 from foldwise.tuning.spec import CVSpec
 
 
-def make_folds(cv: CVSpec, rows: int, labels: Indices | None, keys: Indices | None) -> Folds:
-    """`labels` are the classes to stratify by, and `keys` the ranks of `cv.column`'s values."""
-    if cv.method == "none":
-        return Folds.none(rows)
-    if cv.method == "loo":
-        return Folds(np.arange(rows)[None], rows)
-    if cv.method == "kfold":
-        return _k_fold(cv, rows, labels)
-    _, ranks = np.unique(np.arange(rows) if keys is None else keys, return_inverse=True)
-    distinct, folds = int(ranks.max()) + 1, cv.folds or 2
-    needed = folds + (cv.method == "time")
-    if distinct < needed:
+def count_folds(cv: CVSpec, rows: int, keys: Indices | None) -> int:
+    """Return how many folds `make_folds` would give, or refuse them, without building any."""
+    if cv.method in ("none", "loo"):
+        return rows if cv.method == "loo" else 0
+    distinct = rows if keys is None else int(np.count_nonzero(np.bincount(keys)))
+    folds = cv.folds or 2
+    if cv.method == "kfold" and folds > distinct:
+        raise InvalidInput(
+            "too_few_rows",
+            f"cv.folds is {folds}, but only {distinct} rows are left to train on. Lower cv.folds, "
+            "or add rows.",
+        )
+    if distinct < (needed := folds + (cv.method == "time")):
         source = "The table" if cv.column is None else f'Column "{cv.column}"'
         raise InvalidInput(
             "too_few_groups",
             f"{source} has {distinct} distinct value(s) to split by, but {folds} {cv.method} folds "
             f"need {needed}. Lower cv.folds, or choose another cv.column.",
         )
+    return distinct if cv.method == "column" else folds * cv.repeats
+
+
+def make_folds(cv: CVSpec, rows: int, labels: Indices | None, keys: Indices | None) -> Folds:
+    """`labels` are the classes to stratify by. `keys` are the ranks of `cv.column`'s values or,
+    under `kfold`, a number that copies of a row share.
+    """
+    count = count_folds(cv, rows, keys)
+    if cv.method == "none":
+        return Folds.none(rows)
+    if cv.method == "loo":
+        return Folds(np.arange(rows)[None], rows)
+    if cv.method == "kfold" and keys is None:
+        return _k_fold(cv, rows, labels)
+    first, ranks = _distinct(np.arange(rows) if keys is None else keys)
+    if cv.method == "kfold":
+        originals = _k_fold(cv, len(first), None if labels is None else labels[first])
+        return Folds(originals.parts.take(ranks, axis=1), originals.size)
     if cv.method == "column":
-        return Folds(ranks[None], distinct)
-    return _by_group(cv, ranks) if cv.method == "group" else _by_time(folds, ranks, distinct)
+        return Folds(ranks[None], count)
+    return _by_group(cv, ranks) if cv.method == "group" else _by_time(count, ranks, len(first))
+
+
+def some_rows(size: int, most: int) -> Indices:
+    """Return a seeded sample, ascending."""
+    if size <= most:
+        return np.arange(size)
+    return np.sort(np.random.default_rng(0).choice(size, most, replace=False, shuffle=False))
 
 
 def split_test(
@@ -47,6 +73,11 @@ def split_test(
     if cv.method == "time":
         times = np.arange(rows) if keys is None else keys
         return np.flatnonzero(times >= np.sort(times)[rows - count])
+    if cv.method == "kfold" and keys is not None:
+        first, ranks = _distinct(keys)
+        labels = None if labels is None else labels[first]
+        originals = split_test(cv, fraction, seed, len(first), labels, None)
+        return np.flatnonzero(np.isin(ranks, originals))
     splitter, groups = model_selection.ShuffleSplit, None
     if cv.method == "group":
         splitter, groups = model_selection.GroupShuffleSplit, keys
@@ -65,14 +96,13 @@ def split_test(
         ) from error
 
 
+def _distinct(keys: Indices) -> tuple[Indices, Indices]:
+    """Return the first row of each distinct key, and each row's rank among those keys."""
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
 def _k_fold(cv: CVSpec, rows: int, labels: Indices | None) -> Folds:
     folds = cv.folds or 5
-    if folds > rows:
-        raise InvalidInput(
-            "too_few_rows",
-            f"cv.folds is {folds}, but only {rows} rows are left to train on. Lower cv.folds, or "
-            "add rows.",
-        )
     random = np.random.RandomState(cv.seed) if cv.shuffle else None
     parts = np.empty((cv.repeats, rows), np.int64)
     for repeat in parts:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.analysis.figures import setting
+from foldwise.core.arrays import Vector
 from foldwise.errors import Notice, quoted
-from foldwise.metrics.definitions import METRICS
 from foldwise.model.answers import Report
 from foldwise.tuning.outcome import Outcome
-from foldwise.tuning.spec import JobSpec
 
 # A class is neglected if it has at most half an even share, and so few of its rows are found.
 _SMALL, _FOUND = 0.5, 0.2
@@ -22,7 +22,7 @@ class Neglect(NamedTuple):
         return Notice(code="imbalance", message=f"{self.fact} {self.remedy}")
 
 
-def neglected_class(spec: JobSpec, report: Report) -> Neglect | None:
+def neglected_class(report: Report, positive: int) -> Neglect | None:
     if (matrix := report["confusion_matrix"]) is None:
         return None
     counts = np.array(matrix["counts"], np.float64)
@@ -40,7 +40,7 @@ def neglected_class(spec: JobSpec, report: Report) -> Neglect | None:
         f"little: always answering {quoted([matrix['classes'][shares.argmax()]])} gets "
         f"{shares.max():.1%}."
     )
-    return Neglect(fact, _remedy(spec))
+    return Neglect(fact, _remedy(shares, positive))
 
 
 def weighted_probabilities(outcome: Outcome) -> list[Notice]:
@@ -54,10 +54,11 @@ def weighted_probabilities(outcome: Outcome) -> list[Notice]:
     return [Notice(code="weighted_probabilities", message=message)]
 
 
-def _remedy(spec: JobSpec) -> str:
-    settings = ['class_weight to "balanced"'] * (spec.class_weight != "balanced")
-    metric = METRICS[str(spec.metric)]
-    settings += ["metric to balanced_accuracy"] * (not metric.balanced or metric.reads != "labels")
-    if not settings:
-        return "To find that class, it needs more rows, or columns that set it apart."
-    return f"To find that class, set {' and '.join(settings)}."
+def _remedy(shares: Vector, positive: int) -> str:
+    """Advise another decision, and never other weights: those would bend the probabilities."""
+    if len(shares) > 2:
+        return "To find that class, act on its probability, which /predict gives, not on the label."
+    return (
+        f"To find that class, set threshold to {setting(shares[positive])}, or give costs for a "
+        "false_positive and a false_negative."
+    )

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.analysis.sample import Sample, some_rows
+from foldwise.analysis.sample import Sample
 from foldwise.analysis.verdict.probes import strongest
 from foldwise.core.arrays import Indices, Vector
 from foldwise.errors import Notice, quoted
 from foldwise.tuning.preparation import Prepared
+from foldwise.tuning.splits import some_rows
 
 # Of numbers, of gap flags and of categories, this many of the most relevant are examined.
 _SUSPECTS, _SPACED_ROWS = 4, 16
@@ -62,7 +63,7 @@ def _with_every_class(sample: Sample) -> Sample:
 
 
 def _suspects(sample: Sample) -> Iterator[Suspect]:
-    layout, order, (numbers, codes) = sample.layout, sample.by_target, sample.block
+    layout, order, (numbers, codes, *_) = sample.layout, sample.by_target, sample.block
     schema = layout.schema
     plain, flags, levels = np.split(
         sample.relevance, [layout.scaled, layout.scaled + len(layout.flagged)]

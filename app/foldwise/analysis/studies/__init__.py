@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
-import pyarrow as pa
-
 from foldwise.analysis.studies.bias_variance import bias_variance
 from foldwise.analysis.studies.learning_curve import learning_curve
 from foldwise.analysis.studies.nested_cv import nested_cv
@@ -13,9 +11,12 @@ from foldwise.model.answers import Report
 from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.spec import Diagnostic, JobSpec
 
+# The share of the time limit that is kept for storing the model.
+_RESERVED = 0.15
+
 
 class Study(NamedTuple):
-    run: Callable[[Outcome, pa.Table], Any]
+    run: Callable[[Outcome], Any]
     effort: float  # roughly, in searches like the job's own
 
 
@@ -26,14 +27,15 @@ STUDIES: dict[Diagnostic, Study] = {
 }
 
 
-def add_diagnostics(report: Report, outcome: Outcome, table: pa.Table) -> Report:
+def add_diagnostics(report: Report, outcome: Outcome) -> Report:
     """A study that cannot be made costs the user a warning, and not the model."""
     results, warnings = {}, list(report["warnings"])
     for name in dict.fromkeys(outcome.prepared.spec.diagnostics):
         try:
-            results[name] = STUDIES[name].run(outcome, table)
+            with outcome.prepared.problem.context.leaving(_RESERVED):
+                results[name] = STUDIES[name].run(outcome)
         except (InvalidInput, TrainingFailed) as error:
-            message = f"{name} was left out, since on part of the rows it failed: {error}"
+            message = f"{name} was left out, since it failed on part of the rows. {error}"
             warnings.append(Notice(code="diagnostic_failed", message=message))
     return cast(Report, {**report, **results, "warnings": warnings})
 

@@ -8,17 +8,15 @@ squared error that is the textbook's split, and for classes Kohavi and Wolpert's
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import pyarrow as pa
 
-from foldwise.analysis.sample import some_rows
 from foldwise.analysis.studies.holdout import holdout
 from foldwise.core.arrays import Indices, Mask, Matrix, Tensor, Vector
 from foldwise.core.options import FLEXIBILITY, Params, as_json
 from foldwise.errors import TrainingFailed
 from foldwise.model.answers import BiasVariance, BiasVariancePoint, number
 from foldwise.tuning.outcome import Outcome
-from foldwise.tuning.roles import read_keys
 from foldwise.tuning.search import Candidate
+from foldwise.tuning.splits import some_rows
 
 # A large table's models differ little from each other, and each takes longer.
 _ROUNDS, _FEWER_ROUNDS, _LARGE = 30, 10, 20_000
@@ -32,10 +30,10 @@ _NOTE = (
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 
-def bias_variance(outcome: Outcome, table: pa.Table) -> BiasVariance:
+def bias_variance(outcome: Outcome) -> BiasVariance:
     scoring, (parameter, line) = outcome.prepared.scoring, _line(outcome.selected)
     rows = _scored_rows(outcome)
-    rounds = [_predict(outcome, line, counts, rows) for counts in _resamples(outcome, table)]
+    rounds = [_predict(outcome, line, counts, rows) for counts in _resamples(outcome)]
     seen, predictions = map(np.array, zip(*rounds, strict=True))
     loss: Loss = (lambda a, b: np.sign(a - b) ** 2) if scoring.classes else _squared
     errors, variances = _split(predictions, seen, scoring.target[rows], scoring.weights[rows], loss)
@@ -73,13 +71,13 @@ def _scored_rows(outcome: Outcome) -> Indices:
     return rows[some_rows(len(rows), _MOST_SCORED_ROWS)]
 
 
-def _resamples(outcome: Outcome, table: pa.Table) -> Iterator[Indices]:
+def _resamples(outcome: Outcome) -> Iterator[Indices]:
     """Yield how often each row is drawn: whole groups are, and under time folds only the past."""
-    spec, problem = outcome.prepared.spec, outcome.prepared.problem
+    problem = outcome.prepared.problem
     folds, random = problem.folds, np.random.default_rng(0)
     pool = folds.train(len(folds) - 1 if folds.ordered else None)
-    keys = None if folds.ordered else read_keys(table, spec, problem.design.source_rows)
-    units = np.arange(len(pool)) if keys is None else keys - 1
+    keys = None if folds.ordered else outcome.prepared.keys
+    units = np.arange(len(pool)) if keys is None else np.unique(keys, return_inverse=True)[1]
     size = int(units.max()) + 1
     for _ in range(_ROUNDS if len(pool) < _LARGE else _FEWER_ROUNDS):
         counts = np.zeros(problem.design.size, np.int64)
@@ -119,7 +117,9 @@ def _split(
         for other, also in zip(predictions[:place], scored, strict=False):
             differences += loss(own, other) * (known & also)
     shares = weights / weights.sum() / np.maximum(counts, 2)
-    return errors @ shares, differences @ (shares / np.maximum(counts - 1, 1))
+    error = errors @ shares
+    # Where a few wild fits make nearly all the error, the estimate of the variance can exceed it.
+    return error, np.minimum(differences @ (shares / np.maximum(counts - 1, 1)), error)
 
 
 def _squared(first: Tensor, second: Tensor) -> Tensor:

@@ -4,13 +4,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from foldwise.core.arrays import Indices, Matrix, Vector
 from foldwise.metrics.row_losses import absolute_error
 from foldwise.metrics.scoring import Scoring
-from foldwise.tuning.roles import read_keys
-from foldwise.tuning.spec import JobSpec
 
 # A row's difference counts for at most this many times the two mean losses' smaller one. A wild
 # prediction would otherwise widen the standard error as fast as it raises the mean.
@@ -30,9 +27,7 @@ class Judge:
     """Scores outputs of shape (rows, width) for some of a problem's rows."""
 
     scoring: Scoring
-    spec: JobSpec
-    table: pa.Table
-    source_rows: Indices
+    groups: Indices | None  # rows that share one are a single observation
 
     def on(self, metric: str) -> "Judge":
         return replace(self, scoring=replace(self.scoring, metric=metric))
@@ -82,9 +77,7 @@ class Judge:
         return np.asarray(weights / weights.sum())
 
     def _by_observation(self, values: Vector, rows: Indices) -> Vector:
-        """Under group folds, a group is one observation."""
-        if self.spec.cv.method != "group":
+        if self.groups is None:
             return values
-        groups = read_keys(self.table, self.spec, self.source_rows[rows])
-        assert groups is not None
-        return np.bincount(groups, values)[1:].astype(float)
+        groups = np.unique(self.groups[rows], return_inverse=True)[1]
+        return np.bincount(groups, values).astype(float)

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from foldwise.analysis.sample import Sample, some_rows
+from foldwise.analysis.sample import Sample
 from foldwise.analysis.verdict.comparison import Comparison, Judge
 from foldwise.analysis.verdict.rivals import Rival, run_rivals, tilt
 from foldwise.core.arrays import Indices, Matrix, Vector
@@ -14,6 +13,7 @@ from foldwise.metrics.definitions import METRICS
 from foldwise.model.answers import Confidence, Verdict
 from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.selection import is_simpler
+from foldwise.tuning.splits import some_rows
 
 # In standard errors: a hint, a finding that chance gives about one time in fifty, and no doubt.
 _HINT, _CLEAR, _CERTAIN = 1.3, 2.0, 4.0
@@ -65,10 +65,10 @@ class Finding:
     faint: bool = False  # whether the model beats the constant only narrowly
 
 
-def judge_fit(outcome: Outcome, sample: Sample, table: pa.Table) -> Finding:
+def judge_fit(outcome: Outcome, sample: Sample) -> Finding:
     prepared = outcome.prepared
     scoring = replace(prepared.scoring, logits=True)
-    judge = Judge(scoring, prepared.spec, table, prepared.problem.design.source_rows)
+    judge = Judge(scoring, prepared.groups)
     finding = _hear(outcome, judge, sample, _PROBED_ROWS)
     if finding.confidence == "high" or prepared.size.rows <= _PROBED_ROWS:
         return finding

@@ -19,12 +19,13 @@ UNJUDGED = Diagnosis(
 # Warnings that come before any other advice.
 _FIRST = {
     "leakage": "Settle the leakage warning first: until then, these scores may mean nothing.",
+    "copies": "Leave cv.method out, so that copies share a fold: these scores flatter the model.",
     "ordered_rows": "Set cv.shuffle to true, or cv.method to time: the rows' order matters.",
     "outliers": "Check the rows that the outliers warning names: they sway every score here.",
     "grid_edge": "Widen the grid where the warning says: the best candidate is on its edge.",
 }
 # Warnings under which no verdict is sure.
-_CLOUDING = {"leakage", "ordered_rows", "outliers"}
+_CLOUDING = {"leakage", "copies", "ordered_rows", "outliers"}
 _LAST_RESORT = "Set model.type to auto, to compare other kinds of model."
 _WEIGHTED = "class_weight favours the small classes at this metric's cost: use balanced_accuracy."
 
