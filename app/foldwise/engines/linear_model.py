@@ -7,7 +7,6 @@ import numpy as np
 from scipy import special
 
 from foldwise.core.arrays import Matrix, Tensor, Vector
-from foldwise.core.compiler import compiled
 from foldwise.core.tasks import Label
 from foldwise.engines.base import Decision, Family
 from foldwise.terms.design import Block
@@ -35,7 +34,7 @@ class LinearFamily(Family):
 
     def predictor(self, encoder: Encoder, values: dict[str, Any]) -> Callable[[Block], Decision]:
         coefficients = np.ascontiguousarray(values["coefficients"], np.float64)
-        return lambda block: Decision(row_products(encoder.terms(block), coefficients))
+        return lambda block: Decision(encoder.scores(block, coefficients))
 
 
 def describe_coefficients(
@@ -92,16 +91,3 @@ def _tests(values: Vector, errors: Vector, freedom: float) -> dict[str, list[flo
         name: [value if np.isfinite(value) else None for value in column.tolist()]
         for name, column in (("std_error", errors), ("p_value", p_values))
     }
-
-
-@compiled
-def row_products(terms: Matrix, coefficients: Matrix) -> Matrix:
-    """Unlike BLAS, this sums in the same order whatever the number of rows."""
-    out = np.empty((len(terms), len(coefficients)))
-    for row in range(len(terms)):
-        for output in range(len(coefficients)):
-            weights, total = coefficients[output, 1:], 0.0
-            for term in range(len(weights)):
-                total += terms[row, term] * weights[term]
-            out[row, output] = coefficients[output, 0] + total
-    return out

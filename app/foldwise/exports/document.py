@@ -15,8 +15,6 @@ from foldwise.families import FAMILIES
 from foldwise.model.fitted import Model
 from foldwise.serving.predictor import Predictor
 from foldwise.tables import Column
-from foldwise.terms.encoder import Encoder
-from foldwise.terms.layout import Layout
 
 Document = dict[str, Any]
 
@@ -42,6 +40,7 @@ class ExportedModel(TypedDict):
 def as_document(predictor: Predictor) -> ExportedModel:
     """Return plain values and arrays in C order, which orjson writes."""
     stored, model = predictor.stored, predictor.model
+    described = model.encoder.describe()
     return {
         "format": "foldwise",
         "format_version": 1,
@@ -52,8 +51,8 @@ def as_document(predictor: Predictor) -> ExportedModel:
         "classes": list(model.target.classes) or None,
         "log_target": model.target.log,
         "features": [_feature(column) for column in model.schema.columns],
-        "numbers": _numbers(model.encoder),
-        "terms": _terms(model.encoder),
+        "numbers": described["numbers"],
+        "terms": described["terms"],
         "decision": _decision(model, "distances" in predictor.nothing),
         "calibration": _calibration(model),
     }
@@ -62,45 +61,6 @@ def as_document(predictor: Predictor) -> ExportedModel:
 def _feature(column: Column) -> Document:
     matching = {"folded": column.folded, "by_value": column.by_value}
     return {"name": column.name, "type": column.type, **(matching if column.holds_labels else {})}
-
-
-def _numbers(encoder: Encoder) -> list[Document]:
-    schema = encoder.layout.schema
-    return [
-        {
-            "feature": schema.columns[number.column].name,
-            "transform": number.transform,
-            "fill": encoder.fill[j],
-            "centre": encoder.centre[j],
-            "divisor": encoder.divisor[j],
-        }
-        for j, number in enumerate(schema.numbers)
-    ]
-
-
-def _terms(encoder: Encoder) -> list[Document]:
-    layout, schema = encoder.layout, encoder.layout.schema
-    scalings = zip(layout.monomials, encoder.term_centre, encoder.term_divisor, strict=True)
-    terms: list[Document] = [
-        {"kind": "product", "numbers": monomial, "centre": centre, "divisor": divisor}
-        for monomial, centre, divisor in scalings
-    ]
-    gappy = (schema.columns[schema.numbers[j].column] for j in layout.flagged)
-    terms += [{"kind": "missing", "feature": column.name} for column in gappy]
-    terms += _level_terms(layout)
-    return [{"name": name, **term} for name, term in zip(layout.names, terms, strict=True)]
-
-
-def _level_terms(layout: Layout) -> list[Document]:
-    terms = []
-    for category, places in zip(layout.schema.categories, layout.level_terms, strict=True):
-        source = {"kind": "level", "feature": layout.schema.columns[category.column].name}
-        groups = [*((level,) for level in category.levels), category.pooled]
-        terms += [
-            {**source, "calendar": category.calendar, "levels": groups[code]}
-            for code in np.flatnonzero(places >= 0)
-        ]
-    return terms
 
 
 def _decision(model: Model, has_distances: bool) -> Document:

@@ -33,6 +33,7 @@ from foldwise.families import FAMILIES
 from foldwise.model.fitted import Model
 from foldwise.tables import Column
 from foldwise.tables.words import TRUTH
+from foldwise.terms.calendar import Cycle
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.schema import UNSEEN, Category, Coder, Schema
 
@@ -150,14 +151,14 @@ def _one_hot(schema: Schema, category: Category, codes: Indices) -> Pipeline:
     coder = Coder(category, column)
     steps = (
         _calendar(category, column, coder)
-        if category.calendar
+        if isinstance(category, Cycle)
         else _labels(category, column, coder)
     )
     encoder = OneHotEncoder(categories=[codes], handle_unknown="ignore", sparse_output=False)
     return _chain(*steps, encoder.fit(codes[:, None]))
 
 
-def _calendar(category: Category, column: Column, coder: Coder) -> list[Step]:
+def _calendar(category: Cycle, column: Column, coder: Coder) -> list[Step]:
     """1970 began in month 1, on a Thursday, which is weekday 3."""
     if category.calendar == "month":
         unit, cycle = "M", list(range(1, 13))

@@ -21,7 +21,7 @@ from foldwise.model.target import Target
 from foldwise.tables.columns import Column
 from foldwise.terms.design import Block, Design, spans
 from foldwise.terms.encoder import Encoder
-from foldwise.terms.schema import Schema
+from foldwise.terms.schema import Schema, name_kinds
 
 FORMAT_VERSION = 2
 # The last fields, in order. A model of format 1 has only the first two; the others stay None.
@@ -156,7 +156,10 @@ class Model:
                 f"This model is stored in format {plain['format_version']}, and this release "
                 f"reads up to format {FORMAT_VERSION}. Upgrade Foldwise.",
             )
-        columns = msgspec.json.decode(plain["columns"], type=_Columns)
+        stored = msgspec.json.decode(plain["columns"])
+        if plain["format_version"] == 1:
+            name_kinds(stored["schema"])
+        columns = msgspec.convert(stored, _Columns)
         encoder = Encoder.from_plain(columns.schema, plain["encoder"])
         fit: list[Any] = [plain["values"], *map(plain.get, _OPTIONAL)]
         return cls(plain["type"], plain["params"], columns.target, columns.weights, encoder, *fit)

@@ -1,36 +1,25 @@
-"""A table's numbers and category codes, read block by block without copying the table."""
+"""A table's sources, read block by block without copying the table."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numba
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numba.extending import intrinsic
 
-from foldwise.core.arrays import Indices, Matrix, Vector, cut
+from foldwise.core.arrays import Indices, Vector
 from foldwise.core.compiler import compiled
-from foldwise.terms.schema import MICROSECONDS_A_DAY, Coder, Number, Schema, transformed
+from foldwise.terms.base import Scale
+from foldwise.terms.block import BLOCK_CELLS, Block, spans
+from foldwise.terms.categories import Coder
+from foldwise.terms.schema import Schema
 
-# 4 MB of doubles: a block stays in cache between the steps that work on it.
-BLOCK_CELLS = 500_000
-# Below this, the work on a block no longer hides the cost of visiting each column.
-_FEWEST_BLOCK_ROWS = 250
+__all__ = ["BLOCK_CELLS", "Block", "Design", "spans"]
+
 _DOUBLE = pa.float64()
-
-
-class Block(NamedTuple):
-    """Some rows, stored by column. A gap in a number is NaN."""
-
-    numbers: Matrix  # (schema.numbers, rows), float64, C order
-    codes: Indices  # (schema.categories, rows), int32, C order
-
-    @property
-    def rows(self) -> int:
-        return int(self.numbers.shape[1])
 
 
 class Design:
@@ -42,7 +31,9 @@ class Design:
         """Pass `schema.coders()` if there are many tables to read: it visits every level."""
         self.schema = schema
         self.source_rows: Indices = np.arange(table.num_rows)
-        numbers = [_cells(number, schema, table, first_row) for number in schema.numbers]
+        columns = schema.columns
+        cells = [table.column(column.name) for column in columns]
+        numbers = [n.read(cells[n.column], columns[n.column], first_row) for n in schema.numbers]
         # The batches own the memory that the addresses point into.
         self._batches = pa.table(numbers, names=[""] * len(numbers)).to_batches()
         self._starts = np.cumsum([0] + [batch.num_rows for batch in self._batches])
@@ -52,6 +43,7 @@ class Design:
         self._codes = np.empty((len(schema.categories), table.num_rows), np.int32)
         for codes, coder in zip(self._codes, coders or schema.coders(), strict=True):
             codes[:] = coder.codes(table.column(coder.column.name))
+        self._sparse = [source.read(cells[source.column]) for source in schema.sparse]
 
     @property
     def size(self) -> int:
@@ -74,26 +66,23 @@ class Design:
         if cells.size:
             _gather(self._addresses, self._starts, np.concatenate(sources), bounds, cells)
         return [
-            Block(cells[start:end].reshape(width, len(rows)), self._codes.take(rows, axis=1))
+            Block(
+                cells[start:end].reshape(width, len(rows)),
+                self._codes.take(rows, axis=1),
+                tuple(own.take(rows) for own in self._sparse),
+            )
             for rows, (start, end) in zip(sources, pairwise(width * bounds), strict=True)
         ]
 
-
-def spans(rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
-    """Cut `rows` into equal blocks of about `cells` values."""
-    return cut(rows, max(_FEWEST_BLOCK_ROWS, cells // max(width, 1)))
-
-
-def _cells(number: Number, schema: Schema, table: pa.Table, first_row: int) -> pa.ChunkedArray:
-    column = schema.columns[number.column]
-    cells = table.column(column.name)
-    if column.type == "datetime":
-        ticks = cells.cast(pa.int64()).cast(pa.float64(), safe=False)
-        return pc.divide(ticks, MICROSECONDS_A_DAY)
-    if number.transform:
-        values = transformed(cells.to_numpy(), number.transform, column.name, first_row)
-        return pa.chunked_array([values])
-    return cells
+    def factors(self, rows: Indices, weights: Vector, scale: Scale) -> list[Vector]:
+        """Learn each sparse source's factors from these rows and their weights."""
+        if not self._sparse:
+            return []
+        spread: Any = np.bincount(self.source_rows[rows], weights, self._sparse[0].rows)
+        return [
+            source.learn(own, spread, scale)
+            for source, own in zip(self.schema.sparse, self._sparse, strict=True)
+        ]
 
 
 def _address(array: pa.Array) -> tuple[int, int, int]:

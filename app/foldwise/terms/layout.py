@@ -1,22 +1,24 @@
-"""Which terms a schema gives at a degree, and what they are called.
+"""Which terms a schema gives at a degree, where they stand, and what they are called.
 
-Terms are stored as [numbers | products | gap flags | levels]: the first two kinds are scaled,
-the last two are 0/1. `Layout.order` gives the order in which users read them.
+Terms are stored as [numbers | products | gap flags | levels | sparse]. `Layout.order` gives the
+order in which users read them.
 """
 
-import math
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement
-from typing import Literal
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 
 from foldwise.core.arrays import Indices
+from foldwise.terms.base import Run, Scale, SparseTerms, Terms
+from foldwise.terms.categories import Levels
+from foldwise.terms.numbers import Gaps
+from foldwise.terms.polynomial import Polynomial
 from foldwise.terms.schema import Schema
+from foldwise.terms.sparse import Weighted
 
-Scale = Literal["standard", "minmax", "none"]
+__all__ = ["Layout", "Scale"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,78 +29,91 @@ class Layout:
     drop_first: bool = False
 
     @cached_property
-    def expanded(self) -> int:
-        """How many of the numbers the degree applies to."""
-        return sum(number.transform is None for number in self.schema.numbers)
+    def polynomial(self) -> Polynomial:
+        return Polynomial(self.schema.numbers, self.degree)
 
     @cached_property
-    def scaled(self) -> int:
-        """How many terms are numbers and products; counted, so it is safe at any degree."""
-        products = math.comb(self.expanded + self.degree, self.degree) - 1 - self.expanded
-        return len(self.schema.numbers) + products
+    def gaps(self) -> Gaps:
+        return Gaps(self.schema.numbers, self.schema.columns)
+
+    @cached_property
+    def levels(self) -> Levels:
+        return Levels(self.schema.categories, self.schema.columns, self.drop_first)
+
+    @cached_property
+    def groups(self) -> list[tuple[Terms, slice]]:
+        """The terms of each kind that has any, and where they stand."""
+        sparse = (Weighted(source, place) for place, source in enumerate(self.schema.sparse))
+        groups = [own for own in (self.polynomial, self.gaps, self.levels, *sparse) if own.size]
+        bounds = pairwise(accumulate((group.size for group in groups), initial=0))
+        return [(group, slice(*own)) for group, own in zip(groups, bounds, strict=True)]
+
+    @cached_property
+    def dense_groups(self) -> list[tuple[Terms, slice]]:
+        return [(group, span) for group, span in self.groups if not isinstance(group, SparseTerms)]
+
+    @cached_property
+    def sparse_groups(self) -> list[tuple[SparseTerms, slice]]:
+        return [(group, span) for group, span in self.groups if isinstance(group, SparseTerms)]
 
     @cached_property
     def size(self) -> int:
-        return self.scaled + len(self.flagged) + int((self.level_terms >= 0).sum())
+        return sum(group.size for group, _ in self.groups)
 
     @cached_property
+    def dense(self) -> int:
+        """How many terms come before the sparse ones."""
+        return sum(group.size for group, _ in self.dense_groups)
+
+    @property
+    def scaled(self) -> int:
+        """How many terms are numbers and products."""
+        return self.polynomial.size
+
+    @property
+    def expanded(self) -> int:
+        """How many of the numbers the degree applies to."""
+        return self.polynomial.expanded
+
+    @property
     def flagged(self) -> Indices:
         """The numbers that have a `missing(x)` term."""
-        return np.flatnonzero([number.flags_gaps for number in self.schema.numbers])
+        return self.gaps.flagged
 
-    @cached_property
-    def monomials(self) -> list[tuple[int, ...]]:
-        """The numbers that each scaled term multiplies together."""
-        monomials: list[tuple[int, ...]] = [(i,) for i in range(len(self.schema.numbers))]
-        for degree in range(2, self.degree + 1):
-            monomials += combinations_with_replacement(range(self.expanded), degree)
-        return monomials
-
-    @cached_property
-    def products(self) -> Indices:
-        """For each product, the earlier term and the number that it multiplies."""
-        if self.degree == 1:
-            return np.empty((0, 2), np.int64)
-        place = {monomial: term for term, monomial in enumerate(self.monomials)}
-        pairs = [(place[m[:-1]], m[-1]) for m in self.monomials if len(m) > 1]
-        return np.array(pairs, np.int64).reshape(-1, 2)
-
-    @cached_property
+    @property
     def level_terms(self) -> Indices:
-        """Each code's place among the level terms, or -1; shape (categories, codes).
-
-        The last column is always -1, so that an unseen level's code of -1 finds no term.
-        """
-        sizes = [category.size for category in self.schema.categories]
-        has_term = np.zeros((len(sizes), max(sizes, default=0) + 1), bool)
-        for row, size in zip(has_term, sizes, strict=True):
-            row[int(self.drop_first or size <= 2) : size] = True
-        return np.where(has_term, np.cumsum(has_term).reshape(has_term.shape) - 1, -1)
+        """Each code's place among the level terms, or -1; shape (categories, codes)."""
+        return self.levels.places
 
     @cached_property
     def names(self) -> list[str]:
-        numbers = self.schema.numbers
-        names = [number.name for number in numbers]
-        names += [self._product_name(monomial) for monomial in self.monomials[len(numbers) :]]
-        names += [f"missing({self.schema.columns[numbers[i].column].name})" for i in self.flagged]
-        for category, terms in zip(self.schema.categories, self.level_terms, strict=True):
-            names += [label for code, label in enumerate(category.labels()) if terms[code] >= 0]
-        return names
+        return list(chain.from_iterable(group.names() for group, _ in self.groups))
 
     @cached_property
     def columns(self) -> Indices:
         """The column that each term comes from; products count as one past the last."""
-        numbers = np.array([number.column for number in self.schema.numbers], np.int64)
-        categories = np.array([category.column for category in self.schema.categories], np.int64)
-        products = np.full(len(self.products), len(self.schema.columns))
-        levels = np.repeat(categories, (self.level_terms >= 0).sum(axis=1))
-        return np.concatenate([numbers, products, numbers[self.flagged], levels])
+        last = len(self.schema.columns)
+        return self._spread([own[0] if len(own) == 1 else last for own, _ in self._runs])
+
+    @cached_property
+    def owners(self) -> tuple[list[tuple[int, ...]], Indices]:
+        """Each column, then each set of columns that a product joins; and every term's place there.
+
+        A column's powers and transforms are its own.
+        """
+        places: dict[tuple[int, ...], int] = {(j,): j for j in range(len(self.schema.columns))}
+        owners = [places.setdefault(tuple(sorted(set(own))), len(places)) for own, _ in self._runs]
+        return list(places), self._spread(owners)
 
     @property
     def order(self) -> Indices:
         """The terms by column, then the products."""
         return np.argsort(self.columns, kind="stable")
 
-    def _product_name(self, monomial: tuple[int, ...]) -> str:
-        powers = ((self.schema.numbers[i].name, power) for i, power in Counter(monomial).items())
-        return "*".join(name if power == 1 else f"{name}^{power}" for name, power in powers)
+    @cached_property
+    def _runs(self) -> list[Run]:
+        return [run for group, _ in self.groups for run in group.runs()]
+
+    def _spread(self, values: list[int]) -> Indices:
+        """Repeat a value of each run for each of its terms."""
+        return np.repeat(np.array(values, np.int64), [count for _, count in self._runs])

@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.core.arrays import Matrix, Vector
 from foldwise.core.compiler import compiled
-from foldwise.terms.layout import Scale
+from foldwise.terms.base import Scale
 
 # Values a few rounding errors apart, relative to their own size, are one value.
 _CONSTANT = 8 * np.finfo(np.float64).eps

@@ -73,9 +73,11 @@ def _products(layout: Layout, slopes: list[float], offsets: list[float]) -> Entr
     """Multiply out each product of (slope · x + offset)."""
     rows, columns, values = list[int](), list[int](), list[float]()
     if layout.degree > 1:
-        place = {monomial: term for term, monomial in enumerate([(), *layout.monomials])}
+        place = {
+            monomial: term for term, monomial in enumerate([(), *layout.polynomial.monomials()])
+        }
         polynomials = [{(j,): slopes[j], (): offsets[j]} for j in range(len(slopes))]
-        for term, j in layout.products.tolist():
+        for term, j in layout.polynomial.products.tolist():
             product: dict[tuple[int, ...], float] = defaultdict(float)
             for monomial, value in polynomials[term].items():
                 product[(*monomial, j)] += value * slopes[j]

@@ -31,11 +31,10 @@ import numpy as np
 from foldwise.core.arrays import Indices, Matrix, Tensor, Vector, cut
 from foldwise.core.compiler import compiled
 from foldwise.engines.base import Decision
-from foldwise.engines.linear_model import row_products
 from foldwise.solvers.kernel.kernels import Kernel
 from foldwise.solvers.kernel.machines import settle
 from foldwise.terms.design import Block
-from foldwise.terms.encoder import Encoder
+from foldwise.terms.encoder import Encoder, row_products
 
 # So many terms of so many vectors are 4 kB, and stay in the nearest cache while the rows pass.
 _STEP, _TILE = 8, 64
