@@ -6,14 +6,13 @@ import secrets
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-import loky
-import psutil
 from pydantic import ByteSize, Field, PositiveInt, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from foldwise import logs
+from foldwise.core import machine
 from foldwise.errors import InvalidInput
 
 Size = Annotated[ByteSize, Field(gt=0)]
@@ -22,10 +21,13 @@ Key = Annotated[str | None, Field(repr=False, pattern=r"^[!-~]+$")]
 
 def _half_of_memory() -> ByteSize:
     """Half, since the API, mapped datasets and the system's file cache need the rest."""
-    memory = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):  # No container, or one with no limit.
-        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return ByteSize(memory // 2)
+    return ByteSize(machine.memory() // 2)
+
+
+def _api_memory(settings: dict[str, Any]) -> ByteSize:
+    """A share of a quarter of the memory. The largest JSON that is accepted needs about 3 GiB."""
+    share = machine.memory() // (4 * settings.get("processes", 1))
+    return ByteSize(min(max(share, 512 * 2**20), 4 * 2**30))
 
 
 class Settings(BaseSettings):
@@ -34,6 +36,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     processes: PositiveInt = 1
+    api_memory: Size = Field(default_factory=_api_memory)
     model_cache_bytes: Size = ByteSize(2**30)
     log_level: logs.Level = "info"
     log_format: logs.Format | None = None
@@ -46,7 +49,7 @@ class Settings(BaseSettings):
     database_url: str | None = Field(None, repr=False, pattern=r"^postgres(ql)?(\+psycopg)?://")
     storage_url: str | None = None
 
-    worker_threads: PositiveInt = Field(default_factory=loky.cpu_count)
+    worker_threads: PositiveInt = Field(default_factory=machine.cores)
     worker_memory: Size = Field(default_factory=_half_of_memory)
     warm_up: bool = True
     # Under the ten seconds that Docker allows between SIGTERM and SIGKILL.

@@ -23,10 +23,10 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from foldwise.cli import main
-from foldwise.jobs import child
+from foldwise.jobs import pool
 
 GATES = Path(os.environ["RIG_GATES"])
-_child_main = child._main
+_train = pool._train
 
 
 def misbehave(name, step):
@@ -76,12 +76,12 @@ def rig_numerics():
     FAMILIES["ridge"].piece_axis = piece_axis
 
 
-def child_main(*arguments):
+def train(*arguments):
     rig_numerics()
-    _child_main(*arguments)
+    _train(*arguments)
 
 
-child._main = child_main
+pool._train = train
 
 if __name__ == "__main__":
     if "serve" in sys.argv:  # A worker itself needs no numerics, and starts sooner without.

@@ -96,7 +96,7 @@ def test_a_body_that_is_no_spec_is_refused(server, body):
 def test_a_form_needs_a_spec_and_one_table(server):
     assert '"spec"' in refusal(server.http.post("/jobs", files={"file": CSV}), 422)
     both = server.http.post("/jobs", files={"file": CSV, "spec": json.dumps(SPEC)})
-    assert "not both" in refusal(both, 422)
+    assert "exactly one way" in refusal(both, 422)
 
 
 def test_requests_with_one_idempotency_key_make_one_job(server):

@@ -1,4 +1,6 @@
 import io
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -93,9 +95,49 @@ def test_a_damaged_model_is_named_and_spoils_no_other(server, damage):
     assert server.http.delete(f"/models/{model}").status_code == 204
 
 
-def test_a_damaged_dataset_is_named(server):
-    dataset = server.upload(table())
-    DAMAGE["cut"](next(path for path in blobs(server) if dataset in path.name))
-    answer = server.http.post("/jobs", json={**RIDGE, "dataset": dataset})
-    assert dataset in refusal(answer, 500, "damaged_file")
+def overwrite(path, start, content):
+    with path.open("r+b") as file:
+        file.seek(start)
+        file.write(content)
+
+
+def labelled_table(rows):
+    return {"columns": table(rows)["columns"] | {"kind": ["some", "other"] * (rows // 2)}}
+
+
+def break_offsets(path):
+    """Overwrite where a category's cells begin, which sends an unchecked reader far astray."""
+    overwrite(path, path.read_bytes().index(b"someother") - 1024, b"\x7f" * 512)
+
+
+DATASET_DAMAGE = DAMAGE | {
+    "zeroed": lambda path: overwrite(path, 2048, bytes(4096)),
+    "offsets": break_offsets,
+}
+
+
+def file_of(server, dataset):
+    return next(path for path in blobs(server) if dataset in path.name)
+
+
+@pytest.mark.parametrize("damage", DATASET_DAMAGE)
+def test_a_dataset_damaged_after_use_is_named_until_it_is_restored(server, damage):
+    dataset = server.upload(labelled_table(1000))
+    before = results(server, server.train(**RIDGE, dataset=dataset))
+    whole = (path := file_of(server, dataset)).read_bytes()
+    DATASET_DAMAGE[damage](path)
+    for spec in ({"dataset": dataset}, {"data": table(), "test": {"dataset": dataset}}):
+        assert dataset in refusal(server.http.post("/jobs", json=RIDGE | spec), 500, "damaged_file")
+    path.write_bytes(whole)
+    assert results(server, server.train(**RIDGE, dataset=dataset)) == before
     assert server.http.delete(f"/datasets/{dataset}").status_code == 204
+
+
+def test_a_dataset_with_no_checksum_trains_and_crashes_nothing_if_damaged(server):
+    dataset = server.upload(labelled_table(1000))
+    with closing(sqlite3.connect(server.data_dir / "catalog.sqlite", timeout=60)) as catalog:
+        catalog.execute("UPDATE datasets SET checksum = NULL WHERE id = ?", [dataset])
+        catalog.commit()
+    server.train(**RIDGE, dataset=dataset)
+    break_offsets(file_of(server, dataset))
+    refusal(server.http.post("/jobs", json=RIDGE | {"dataset": dataset}), 500, "damaged_file")

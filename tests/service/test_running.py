@@ -139,3 +139,15 @@ def test_a_first_job_does_not_wait_for_the_warm_up_and_says_when_it_compiles(tmp
         rig.release("cold-held-warm-up")
         eventually(lambda: server.http.get("/ready").json()["warm_workers"] == 1)
         assert not is_running(compiler)
+
+
+def test_a_dataset_damaged_while_its_job_waits_fails_the_job(server, rig):
+    first = server.submit(**SPEC, name="long-held-before-damage")
+    dataset = server.upload(table(1000))
+    waiting = server.submit(**RIDGE, dataset=dataset, name="long-damaged")
+    with (server.data_dir / "blobs" / "datasets" / f"{dataset}.arrow").open("r+b") as file:
+        file.seek(2048)
+        file.write(bytes(4096))
+    rig.release("long-held-before-damage")
+    succeeded(server, first)
+    assert ended(server, waiting)["error"]["code"] == "damaged_file"

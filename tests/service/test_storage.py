@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sqlite3
 import time
 from contextlib import closing
 
@@ -10,13 +11,15 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from foldwise.errors import Conflict
+from foldwise.errors import Conflict, FoldwiseError
 from foldwise.settings import Settings
 from foldwise.storage import files, schema
+from foldwise.storage.dataset_file import write_table
 from foldwise.storage.jobs import Job
 from foldwise.storage.store import Store
 from foldwise.tables import Limits, ReadOptions
 from tests.server import Command, free_port
+from tests.service.formats import ARCHIVES
 from tests.service.support import start_together, table
 
 
@@ -31,13 +34,36 @@ def store(tmp_path):
 
 
 def add_job(store):
-    dataset = store.datasets.add(table(), ReadOptions(), Limits())
+    with store.blobs.scratch() as folder:
+        dataset = store.datasets.add(write_table(table(), folder, ReadOptions(), Limits()))
     return store.jobs.add(Job(spec={"name": "a"}, dataset=dataset.id), None, lambda _: None, 10)
 
 
 def test_the_migrations_make_the_tables_that_the_code_expects(store):
     with store.database.transaction() as connection:
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+
+
+def test_a_catalog_of_format_1_is_migrated_with_all_its_rows(tmp_path):
+    def rows():
+        with closing(sqlite3.connect(tmp_path / "data" / "catalog.sqlite")) as catalog:
+            names = ("datasets", "jobs", "models", "aliases", "names")
+            return {name: catalog.execute(f"SELECT * FROM {name}").fetchall() for name in names}
+
+    shutil.unpack_archive(ARCHIVES / "format_1.zip", tmp_path)
+    before = rows()
+    with closing(open_store(tmp_path)) as store:
+        assert store.datasets.file(before["datasets"][0][0]).open().num_rows == 40
+    assert rows() == before | {"datasets": [(*row, None) for row in before["datasets"]]}
+
+
+def test_a_damaged_piece_is_not_loaded(store):
+    files.save_piece(store.blobs, "job_1", 0, {"scores": b"0123456789"})
+    assert files.load_piece(store.blobs, "job_1", 0) == {"scores": b"0123456789"}
+    path = store.blobs.path(files.piece_key("job_1", 0))
+    path.write_bytes(path.read_bytes().replace(b"0123456789", b"0123456780"))
+    with pytest.raises(FoldwiseError, match="is damaged"):
+        files.load_piece(store.blobs, "job_1", 0)
 
 
 def test_processes_that_start_together_migrate_once(tmp_path):

@@ -102,7 +102,7 @@ def test_every_path_reaches_the_same_handler(server, prices):
         f"/models/{prices}/predict?interval=0.8",
         "/predict?model=serving-prices%401&interval=0.8",
         "/predict?interval=.80&model=serving-prices",
-        "/models/serving-prices@1/predict?model=other&interval=8e-1",
+        "/models/serving-prices@1/predict?interval=8e-1",
     ]
     form = {"Content-Type": "application/x-www-form-urlencoded"}  # As `curl -d` sends it.
     answers = [server.http.post(path, content=json.dumps([HOME]), headers=form) for path in paths]

@@ -15,6 +15,7 @@ from foldwise.api.middleware.guard import Guard
 from foldwise.api.middleware.observer import Observer
 from foldwise.api.middleware.shortcut import Shortcut
 from foldwise.api.openapi import PROBLEMS, complete_document
+from foldwise.api.parameters import KNOWN_PARAMETERS_ONLY
 from foldwise.api.problems import answer_errors
 from foldwise.api.routes import (
     aliases,
@@ -30,6 +31,7 @@ from foldwise.api.routes import (
 from foldwise.api.service import Service
 from foldwise.jobs.limits import table_limits
 from foldwise.jobs.processes import finish_starting, prepare_process, repeat
+from foldwise.jobs.readers import Readers
 from foldwise.jobs.submission import Submitter
 from foldwise.jobs.watcher import Watcher
 from foldwise.serving.cache import ModelCache
@@ -49,6 +51,8 @@ ROUTERS = (
     health.router,
     pages.router,
 )
+# Browsers, probes, scrapers and other servers' clients add parameters of their own.
+_IGNORE_UNKNOWN_PARAMETERS = (inference.router, metrics.router, health.router, pages.router)
 
 _DESCRIPTION = """Post a table, get a cross-validated model with an honest account of its error.
 
@@ -71,7 +75,8 @@ def create_app() -> FastAPI:
     )
     app.state.settings = read_settings()
     for router in ROUTERS:
-        app.include_router(router)
+        checks = [] if router in _IGNORE_UNKNOWN_PARAMETERS else [KNOWN_PARAMETERS_ONLY]
+        app.include_router(router, dependencies=checks)
     # A request meets these from the last to the first.
     app.add_middleware(AnnounceChanges)
     app.add_middleware(Shortcut, handlers=app.exception_handlers)
@@ -88,8 +93,9 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Service]]:
     store = Store(settings)
     watcher = Watcher(settings.data_dir, store.jobs)
     cache = ModelCache(store.models, settings.model_cache_bytes, metrics.CACHED_BYTES.set)
-    submitter = Submitter(settings, store)
-    service = Service(settings, table_limits(settings), store, submitter, watcher, cache)
+    readers = Readers(settings, store.blobs)
+    submitter = Submitter(settings, store, readers)
+    service = Service(settings, table_limits(settings), store, readers, submitter, watcher, cache)
     _before_stopping(follow_changes(service).remove)
     _before_stopping(watcher.close)
     repeat(store.blobs.tidy, ABANDONED_SECONDS)

@@ -14,8 +14,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from prometheus_client.metrics import disable_created_metrics
 
 from foldwise.api.service import Service, Services
-from foldwise.errors import Unavailable
-from foldwise.serving.results import Results
+from foldwise.errors import Notice, Unavailable
 
 router = APIRouter(tags=["Operations"])
 
@@ -48,10 +47,10 @@ request_seconds = cache(_SECONDS.labels)
 _predicted_rows = cache(_ROWS.labels)
 
 
-def count_predictions(name: str | None, results: Results) -> None:
+def count_predictions(name: str | None, rows: int, warnings: list[Notice]) -> None:
     """Count by the model's name: by id, every retraining would add series for good."""
-    _predicted_rows(name or "").inc(results.rows)
-    for warning in results.warnings:
+    _predicted_rows(name or "").inc(rows)
+    for warning in warnings:
         _WARNINGS.labels(name or "", warning["code"]).inc()
 
 

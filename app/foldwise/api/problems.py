@@ -16,6 +16,7 @@ from starlette.types import Scope
 from typing_extensions import TypedDict
 
 from foldwise import errors
+from foldwise.jobs.readers import Abandoned
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ _STATUSES: dict[type[errors.FoldwiseError], int] = {
     errors.Unavailable: 503,
     errors.DiskFull: 507,
 }
+_CLIENT_LEFT = 499  # For the log and the metrics, as nginx has it.
 _MISTAKES_SHOWN = 5
 # Pydantic puts the branch of a union that it tried among the names of the fields.
 _UNION_BRANCH = re.compile(r"\[|^constrained-|^(bool|float|int|str)$")
@@ -96,3 +98,7 @@ def answer_errors(app: FastAPI) -> None:
     @app.exception_handler(ClientDisconnect)
     async def gone(request: Request, _: ClientDisconnect) -> Response:
         return problem(request.scope, 400, "incomplete_body", "The body was cut short.")
+
+    @app.exception_handler(Abandoned)
+    async def left(request: Request, _: Abandoned) -> Response:
+        return Response(status_code=_CLIENT_LEFT)

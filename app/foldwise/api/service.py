@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from foldwise.jobs.readers import Readers
 from foldwise.jobs.submission import Submitter
 from foldwise.jobs.watcher import Watcher
 from foldwise.serving.cache import ModelCache
@@ -18,6 +19,7 @@ class Service:
     settings: Settings
     limits: Limits
     store: Store
+    readers: Readers
     submitter: Submitter
     watcher: Watcher
     cache: ModelCache

@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from fastapi.responses import StreamingResponse
 
+from foldwise.api.threads import streamed
+
 JSON = "application/json"
 CSV = "text/csv"
 ARROW = "application/vnd.apache.arrow.stream"
@@ -49,7 +51,8 @@ def table_answer(
     batches = iter(batches)
     batches = chain([next(batches)], batches)
     chunks = _json_chunks(batches) if media_type == JSON else _written_chunks(batches, media_type)
-    return StreamingResponse(chunks, 200, {"Vary": "Accept", **(headers or {})}, media_type)
+    headers = {"Vary": "Accept", **(headers or {})}
+    return StreamingResponse(streamed(chunks), 200, headers, media_type)
 
 
 def _json_chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:

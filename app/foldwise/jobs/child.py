@@ -1,51 +1,23 @@
-"""A training process, seen from its worker. Only a process of its own can be stopped mid-kernel."""
+"""A child process that answers one message at a time. Only a process can be stopped mid-kernel."""
 
-import ctypes
 import os
 import signal
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Any, TypeAlias
+from typing import Any
 
 import psutil
 
-from foldwise.errors import FoldwiseError
 from foldwise.jobs.processes import SPAWN, prepare_process
-from foldwise.settings import Settings
-from foldwise.storage.files import Draft
 
-# Sweeps bring their own threads; the BLAS libraries' spinning pools would only slow them.
+# Our code brings its own threads; the BLAS libraries' spinning pools would only slow them.
 _ONE_BLAS_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
-# Predictions and health checks get the processor before training does.
+# Predictions and health checks get the processor before a child does.
 _NICENESS = 5
 _LOWEST_PRIORITY = 19
-
-
-@dataclass(frozen=True)
-class Task:
-    """One piece of a job or, with no `piece`, all that remains of it."""
-
-    job: str
-    spec: dict[str, Any]
-    dataset: str
-    test_dataset: str | None
-    pieces: int
-    piece: int | None
-    model: str  # The id to give the model: a new one at every try.
-
-
-Outcome: TypeAlias = Draft | FoldwiseError | None
-
-
-class Gauge(ctypes.Structure):
-    """Progress in shared memory, so that reporting it costs the numerics nothing."""
-
-    _fields_ = [
-        (name, ctypes.c_int64) for name in ("done", "total", "preparing", "compilations", "stalled")
-    ]
 
 
 class ChildDied(Exception):
@@ -53,13 +25,12 @@ class ChildDied(Exception):
 
 
 class Child:
-    def __init__(self, settings: Settings) -> None:
-        self.warm = False
+    def __init__(self, serve: Callable[..., None], *arguments: object) -> None:
+        """Run `serve(pipe, *arguments)` in a new process."""
         self.busy = False
-        self.gauge: Any = SPAWN.RawValue(Gauge, 0, 0, 1)
         self._pipe, far_end = SPAWN.Pipe()
         os.environ.update(_ONE_BLAS_THREAD)
-        self._process = SPAWN.Process(target=_main, args=(settings, far_end, self.gauge))
+        self._process = SPAWN.Process(target=_main, args=(serve, far_end, *arguments), daemon=True)
         self._process.start()
         far_end.close()
         self.give_way(_NICENESS)
@@ -68,18 +39,17 @@ class Child:
     def alive(self) -> bool:
         return self._process.is_alive()
 
-    def begin(self, task: Task | None) -> None:
-        self.gauge.done = self.gauge.total = 0
+    def begin(self, message: object) -> None:
         self.busy = True
         with suppress(OSError):  # `outcome` reports the death.
-            self._pipe.send(task)
+            self._pipe.send(message)
 
     def answers_within(self, seconds: float) -> bool:
         return self._pipe.poll(seconds)
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> Any:
         try:
-            outcome: Outcome = self._pipe.recv()
+            outcome = self._pipe.recv()
         except (EOFError, OSError) as error:
             self.kill()
             raise ChildDied(f"exit code {self._process.exitcode}") from error
@@ -105,10 +75,8 @@ class Child:
         self._pipe.close()
 
 
-def _main(settings: Settings, pipe: Connection, gauge: Gauge) -> None:
+def _main(serve: Callable[..., None], pipe: Connection, *arguments: object) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Sent to the whole group; the parent decides.
     prepare_process()
-    for stop in (signal.SIGINT, signal.SIGTERM):  # Sent to the whole group; the worker decides.
-        signal.signal(stop, signal.SIG_IGN)
-    from foldwise.jobs.tasks import Trainer  # The numerics load in this process alone.
-
-    Trainer(settings, gauge).serve(pipe)
+    with suppress(EOFError, ConnectionError):  # The parent has gone.
+        serve(pipe, *arguments)

@@ -5,13 +5,17 @@ that: it gets a process that is not warm, which compiles only what the job uses.
 """
 
 import logging
+import signal
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing.connection import Connection
+from typing import Any
 
 from foldwise.jobs.child import Child, ChildDied
-from foldwise.jobs.processes import in_background
+from foldwise.jobs.messages import Gauge
+from foldwise.jobs.processes import SPAWN, in_background
 from foldwise.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -22,15 +26,33 @@ _RETRY_SECONDS = 2
 _CHECK_SECONDS = 0.05
 
 
+class TrainingChild(Child):
+    def __init__(self, settings: Settings) -> None:
+        self.warm = False
+        self.gauge: Any = SPAWN.RawValue(Gauge, 0, 0, 1)
+        super().__init__(_train, settings, self.gauge)
+
+    def begin(self, message: object) -> None:
+        self.gauge.done = self.gauge.total = 0
+        super().begin(message)
+
+
+def _train(pipe: Connection, settings: Settings, gauge: Gauge) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Sent to the whole group; the worker decides.
+    from foldwise.jobs.tasks import Trainer  # The numerics load in this process alone.
+
+    Trainer(settings, gauge).serve(pipe)
+
+
 class Pool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._changed = threading.Condition()
-        self._idle: list[Child] = []  # The best is last: warm, and most recently used.
+        self._idle: list[TrainingChild] = []  # The best is last: warm, and most recently used.
         self._warm = 0
         self._compiled = False
         if settings.warm_up:
-            self._put(Child(settings))  # For a job that comes before any process is warm.
+            self._put(TrainingChild(settings))  # For a job that comes before any process is warm.
             in_background(self._keep_warm)
 
     @property
@@ -38,9 +60,9 @@ class Pool:
         return self._warm >= _SIZE
 
     @contextmanager
-    def lend(self) -> Iterator[Child]:
+    def lend(self) -> Iterator[TrainingChild]:
         """Lend a process, and kill it if it is still at work when it comes back."""
-        child = self._take() or Child(self._settings)
+        child = self._take() or TrainingChild(self._settings)
         try:
             yield child
         finally:
@@ -49,7 +71,7 @@ class Pool:
             else:
                 self._put(child)
 
-    def _take(self) -> Child | None:
+    def _take(self) -> TrainingChild | None:
         with self._changed:
             while self._idle:
                 if (child := self._idle.pop()).alive:
@@ -57,13 +79,13 @@ class Pool:
                 self._discard(child)
         return None
 
-    def _put(self, child: Child) -> None:
+    def _put(self, child: TrainingChild) -> None:
         with self._changed:
             self._idle = sorted([*self._idle, child], key=lambda idle: idle.warm)
             if len(self._idle) > _SIZE:
                 self._discard(self._idle.pop(0))
 
-    def _discard(self, child: Child) -> None:
+    def _discard(self, child: TrainingChild) -> None:
         child.kill()
         with self._changed:
             self._warm -= child.warm
@@ -81,7 +103,7 @@ class Pool:
                 time.sleep(_RETRY_SECONDS)
 
     def _add_warm_child(self) -> None:
-        child = Child(self._settings)
+        child = TrainingChild(self._settings)
         child.begin(None)
         if not self._compiled and _has_to_compile(child):
             self._compile_with(child)
@@ -92,7 +114,7 @@ class Pool:
             self._warm += 1
             self._put(child)
 
-    def _compile_with(self, child: Child) -> None:
+    def _compile_with(self, child: TrainingChild) -> None:
         """Fill the cache on disk at the lowest priority, which spoils the process for jobs."""
         logger.info("Compiling numerical code in the background, once. Jobs need not wait for it.")
         self._compiled = True
@@ -102,7 +124,7 @@ class Pool:
         logger.info("The numerical code is compiled.")
 
 
-def _has_to_compile(child: Child) -> bool:
+def _has_to_compile(child: TrainingChild) -> bool:
     while not child.answers_within(_CHECK_SECONDS):
         if child.gauge.compilations:
             return True

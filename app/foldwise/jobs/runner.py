@@ -8,8 +8,9 @@ from typing import TypeVar
 
 from foldwise.errors import DiskFull, FoldwiseError, TrainingFailed, Unavailable
 from foldwise.jobs import bells
-from foldwise.jobs.child import Child, ChildDied, Task
-from foldwise.jobs.pool import Pool
+from foldwise.jobs.child import ChildDied
+from foldwise.jobs.messages import Outcome, Task
+from foldwise.jobs.pool import Pool, TrainingChild
 from foldwise.settings import Settings
 from foldwise.storage import files
 from foldwise.storage.database import new_id
@@ -37,6 +38,7 @@ class Runner:
     def __init__(self, settings: Settings, store: Store, pool: Pool) -> None:
         self._settings = settings
         self._jobs = store.jobs
+        self._datasets = store.datasets
         self._blobs = store.blobs
         self._pool = pool
 
@@ -87,7 +89,9 @@ class Runner:
                     raise _crashed(death) from death
 
     def _try(self, job: Job, piece: int | None) -> files.Draft | None:
-        task = Task(job.id, job.spec, job.dataset, job.test_dataset, job.pieces, piece, new_id("m"))
+        tables = job.dataset, job.test_dataset
+        checksums = _patiently(lambda: {id: self._datasets.checksum(id) for id in tables if id})
+        task = Task(job.id, job.spec, *tables, checksums, job.pieces, piece, new_id("m"))
         with self._pool.lend() as child:
             child.begin(task)
             checked_at = time.monotonic()
@@ -96,12 +100,12 @@ class Runner:
                 worked = min(time.monotonic() - checked_at, 4 * _TICK_SECONDS)
                 checked_at = time.monotonic()
                 self._supervise(job, child, worked)
-            outcome = child.outcome()
+            outcome: Outcome = child.outcome()
         if isinstance(outcome, FoldwiseError):
             raise outcome
         return outcome
 
-    def _supervise(self, job: Job, child: Child, worked: float) -> None:
+    def _supervise(self, job: Job, child: TrainingChild, worked: float) -> None:
         gauge = child.gauge
         note = _PREPARING if gauge.preparing else _STALLED if gauge.stalled else None
         progress: dict[str, object] = {"note": note}

@@ -4,7 +4,7 @@ import gc
 import logging
 import time
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
@@ -13,12 +13,13 @@ from numba.core import event
 
 from foldwise import training
 from foldwise.errors import FoldwiseError, TrainingFailed, Unavailable
-from foldwise.jobs.child import Gauge, Outcome, Task
 from foldwise.jobs.limits import job_budget
+from foldwise.jobs.messages import Gauge, Outcome, Task
 from foldwise.jobs.processes import finish_starting
 from foldwise.settings import Settings
 from foldwise.storage import files
 from foldwise.storage.blobs import open_blobs
+from foldwise.storage.dataset_file import DatasetFile
 from foldwise.tuning.spec import JobSpec
 
 logger = logging.getLogger(__name__)
@@ -35,9 +36,7 @@ class Trainer:
         self._budget = job_budget(settings)
         self._blobs = open_blobs(settings)
         self._gauge = gauge
-        self._open: Callable[[str], pa.Table] = lru_cache(2)(
-            partial(self._with_blobs, files.open_dataset)
-        )
+        self._mapped = lru_cache(2)(DatasetFile.mapped)
 
     def serve(self, pipe: Connection) -> None:
         """Answer each task with its outcome. No task is a request to warm up."""
@@ -46,7 +45,7 @@ class Trainer:
         self._gauge.preparing = 0
         while True:
             if not pipe.poll(_IDLE_SECONDS):
-                self._open.cache_clear()  # type: ignore[attr-defined]
+                self._mapped.cache_clear()
             pipe.send(self._attempt(pipe.recv()))
             # A search and its candidates refer to each other, and hold the job's large arrays.
             gc.collect()
@@ -68,8 +67,8 @@ class Trainer:
             return FoldwiseError("internal_error", detail)
 
     def _train(self, task: Task) -> Outcome:
-        test_table = None if task.test_dataset is None else self._open(task.test_dataset)
-        inputs = JobSpec.model_validate(task.spec), self._open(task.dataset), test_table
+        test_table = None if task.test_dataset is None else self._open(task, task.test_dataset)
+        inputs = JobSpec.model_validate(task.spec), self._open(task, task.dataset), test_table
         if task.piece is not None:
             piece = training.train_piece(*inputs, self._budget, task.piece)
             self._with_blobs(files.save_piece, task.job, task.piece, piece)
@@ -77,6 +76,10 @@ class Trainer:
         pieces = list(self._pieces(task))
         trained = training.train(*inputs, self._budget, self._report, pieces)
         return self._with_blobs(files.save_model, task.model, trained)
+
+    def _open(self, task: Task, dataset: str) -> pa.Table:
+        file = self._with_blobs(files.dataset_file, dataset, task.checksums[dataset])
+        return self._mapped(file, file.stamp())
 
     def _pieces(self, task: Task) -> Iterator[files.Plain]:
         """A piece that is gone, as it may be from a backup, is only work to do again."""

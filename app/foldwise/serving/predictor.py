@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import loky
 import numpy as np
 import pyarrow as pa
 
 from foldwise.core.arrays import cut
+from foldwise.core.machine import cores
 from foldwise.core.threads import ThreadPool
 from foldwise.errors import Notice
 from foldwise.model.answers import Evaluation
@@ -23,7 +23,7 @@ from foldwise.tuning.preparation import read_labelled
 # About half a millisecond of arithmetic. Handing less to a thread costs more than it frees.
 _QUICK_BYTES = 8 * 2**20
 # A block that takes this many times as long, as only a kernel model's does, goes to every core.
-_WORTH_SPREADING, _THREADS = 32, loky.cpu_count()
+_WORTH_SPREADING, _THREADS = 32, cores()
 # Measured: each column or level is held as a few Python objects, in the schema and the readers.
 _BYTES_A_CHARACTER = 12
 _BYTES_A_MODEL = 16 * 2**10

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import fsspec
@@ -45,23 +45,22 @@ def damaged(key: str, how: str) -> FoldwiseError:
 class Blobs:
     """Blobs in a folder. A key is `kind/name`."""
 
+    holds_copies = False
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._scratch = folder / "scratch"  # On the same disk, so that a rename is atomic.
         self._scratch.mkdir(parents=True, exist_ok=True)
 
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """A folder for work in progress, removed afterwards."""
-        with _disk_space(), tempfile.TemporaryDirectory(dir=self._scratch) as folder:
-            yield Path(folder)
+    def scratch(self) -> AbstractContextManager[Path]:
+        return scratch_in(self._scratch)
 
     @contextmanager
     def writing(self, key: str) -> Iterator[Path]:
         """A path to write, which becomes the blob, whole and durable, unless the block fails."""
         with self.scratch() as folder:
             yield folder / "draft"
-            self._keep(folder / "draft", key)
+            self.keep(folder / "draft", key)
 
     def path(self, key: str) -> Path:
         if not (path := self._folder / key).exists():
@@ -83,7 +82,8 @@ class Blobs:
             if touched_at < time.time() - ABANDONED_SECONDS:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def _keep(self, draft: Path, key: str) -> None:
+    def keep(self, draft: Path, key: str) -> None:
+        """Make a scratch file the blob, whole and durable."""
         _sync(draft)
         path = self._folder / key
         if not path.parent.exists():
@@ -96,6 +96,8 @@ class Blobs:
 class RemoteBlobs(Blobs):
     """Blobs in an object store, where a finished upload is already atomic and durable."""
 
+    holds_copies = True
+
     def __init__(self, cache: Path, url: str) -> None:
         super().__init__(cache)
         try:
@@ -105,11 +107,13 @@ class RemoteBlobs(Blobs):
 
     def path(self, key: str) -> Path:
         try:
-            os.utime(self._folder / key)  # Marks it as used.
+            # Marks it as used, though seldom, since a changed file is checked again.
+            if (self._folder / key).stat().st_mtime < time.time() - ABANDONED_SECONDS:
+                os.utime(self._folder / key)
         except FileNotFoundError:
             with self.scratch() as folder, self._reaching(), suppress(FileNotFoundError):
                 self._store.get_file(f"{self._root}/{key}", str(folder / "copy"))
-                super()._keep(folder / "copy", key)
+                super().keep(folder / "copy", key)
         return super().path(key)
 
     def remove(self, *keys: str) -> None:
@@ -139,15 +143,15 @@ class RemoteBlobs(Blobs):
             if used_at < time.time() - _CACHED_SECONDS:
                 path.unlink(missing_ok=True)
 
-    def _keep(self, draft: Path, key: str) -> None:
+    def keep(self, draft: Path, key: str) -> None:
         with self._reaching():
             self._store.put_file(str(draft), f"{self._root}/{key}")
-        super()._keep(draft, key)
+        super().keep(draft, key)
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         try:
-            with _disk_space():
+            with disk_space():
                 yield
         except FoldwiseError:
             raise
@@ -157,7 +161,14 @@ class RemoteBlobs(Blobs):
 
 
 @contextmanager
-def _disk_space() -> Iterator[None]:
+def scratch_in(parent: Path) -> Iterator[Path]:
+    """A folder for work in progress, removed afterwards."""
+    with disk_space(), tempfile.TemporaryDirectory(dir=parent) as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def disk_space() -> Iterator[None]:
     try:
         yield
     except OSError as error:

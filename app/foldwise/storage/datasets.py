@@ -4,17 +4,19 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
-import pyarrow as pa
 import sqlalchemy as sa
 
 from foldwise.errors import Conflict, FoldwiseError, Unavailable
 from foldwise.storage import files
 from foldwise.storage.blobs import Blobs
 from foldwise.storage.database import Connection, Database, Row, new_id, row_by_id
+from foldwise.storage.dataset_file import DatasetFile, NewTable
 from foldwise.storage.schema import UNFINISHED, datasets, jobs
-from foldwise.tables import Description, Limits, ReadOptions, store_table
+from foldwise.tables import Description
+
+_CHECKSUM = sa.select(*datasets.c["id", "checksum"])
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Dataset:
     id: str
     description: Description
     created_at: float
+    checksum: str | None
 
 
 class Datasets:
@@ -29,34 +32,35 @@ class Datasets:
         self._database = database
         self._blobs = blobs
 
-    def add(self, source: Any, options: ReadOptions, limits: Limits) -> Dataset:
-        """Store a file, its bytes or a decoded JSON table."""
-        with self.draft(source, options, limits) as dataset, self._database.transaction() as c:
-            insert_dataset(c, dataset)
+    def add(self, table: NewTable) -> Dataset:
+        with self.draft(table) as dataset, self._database.transaction() as connection:
+            insert_dataset(connection, dataset)
         return dataset
 
     @contextmanager
-    def draft(self, source: Any, options: ReadOptions, limits: Limits) -> Iterator[Dataset]:
-        """Write a table's blob for the block to record. It is removed if the block refuses it."""
+    def draft(self, table: NewTable) -> Iterator[Dataset]:
+        """Keep a table's blob for the block to record. It is removed if the block refuses it."""
         key = files.dataset_key(dataset := new_id("ds"))
-        with self._blobs.writing(key) as path:
-            description = store_table(source, path, options, limits)
+        self._blobs.keep(table.file.path, key)
         try:
-            yield Dataset(dataset, description, time.time())
+            yield Dataset(dataset, table.description, time.time(), table.file.checksum)
         except FoldwiseError as error:
             if not isinstance(error, Unavailable):  # A commit may outlive its connection.
                 self._blobs.remove(key)
             raise
 
     def get(self, dataset: str) -> Dataset:
-        query = sa.select(*datasets.c["id", "description", "created_at"])
+        query = sa.select(*datasets.c["id", "description", "created_at", "checksum"])
         with self._database.transaction() as connection:
             return Dataset(**row_by_id(connection, query, dataset, "dataset"))
 
-    def open(self, dataset: str) -> pa.Table:
+    def file(self, dataset: str) -> DatasetFile:
+        return files.dataset_file(self._blobs, dataset, self.checksum(dataset))
+
+    def checksum(self, dataset: str) -> str | None:
         with self._database.transaction() as connection:
-            require_dataset(connection, dataset)
-        return files.open_dataset(self._blobs, dataset)
+            row = row_by_id(connection, _CHECKSUM, dataset, "dataset")
+        return cast(str | None, row["checksum"])
 
     def newest(self, limit: int, before: str | None = None) -> Sequence[Row]:
         """List uploaded tables, leaving out those that came with a job."""

@@ -3,12 +3,15 @@
 datasets/ds_….arrow    the table, as uncompressed Arrow IPC
 models/m_….joblib      the model, as plain values and arrays
 models/m_….zip         its description, report, plots, folds and held-out predictions
-pieces/job_….3.joblib  one finished piece of a large search
+pieces/job_….3.zip     one finished piece of a large search, zipped for the checksum
 """
 
 import hashlib
 import io
+import os
+import struct
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,12 +23,21 @@ import orjson
 import pyarrow as pa
 
 from foldwise.storage.blobs import Blobs, damaged
-from foldwise.tables import open_table
+from foldwise.storage.dataset_file import DatasetFile
 
 if TYPE_CHECKING:
     from foldwise.training import Trained
 
 Plain = dict[str, Any]
+
+
+class _Mismatch(Exception):
+    """A file is not the one that was written."""
+
+
+_DAMAGE = _Mismatch, zipfile.BadZipFile, struct.error, KeyError, ValueError, NotImplementedError
+# A member's local header ends with the lengths of the two fields that precede its content.
+_NAME_AND_EXTRA = struct.Struct("<26xHH")
 
 
 @dataclass(frozen=True)
@@ -46,7 +58,7 @@ def model_keys(model: str) -> tuple[str, str]:
 
 
 def piece_key(job: str, index: int) -> str:
-    return f"pieces/{job}.{index}.joblib"
+    return f"pieces/{job}.{index}.zip"
 
 
 def owner_of(key: str) -> str:
@@ -54,9 +66,8 @@ def owner_of(key: str) -> str:
     return key.partition("/")[2].partition(".")[0]
 
 
-def open_dataset(blobs: Blobs, dataset: str) -> pa.Table:
-    with _reading(blobs, dataset_key(dataset)) as path:
-        return open_table(path)
+def dataset_file(blobs: Blobs, dataset: str, checksum: str | None) -> DatasetFile:
+    return DatasetFile(blobs.path(dataset_key(dataset)), checksum, blobs.holds_copies)
 
 
 def save_model(blobs: Blobs, model: str, trained: "Trained") -> Draft:
@@ -77,42 +88,51 @@ def load_model(blobs: Blobs, model: str, expected: str) -> Plain:
     key, _ = model_keys(model)
     with _reading(blobs, key) as path:
         if checksum(path) != expected:
-            raise damaged(key, "damaged")
+            raise _Mismatch
         return dict(joblib.load(path))
 
 
 def read_document(
     blobs: Blobs, model: str, name: Literal["description", "report", "plots"]
 ) -> Plain:
-    return dict(orjson.loads(_member(blobs, model, f"{name}.json")))
+    return dict(orjson.loads(memoryview(_member(blobs, model_keys(model)[1], f"{name}.json"))))
 
 
 def read_table(blobs: Blobs, model: str, name: Literal["folds", "cv_predictions"]) -> pa.Table:
-    return pa.ipc.open_file(_member(blobs, model, f"{name}.arrow")).read_all()
+    return pa.ipc.open_file(_member(blobs, model_keys(model)[1], f"{name}.arrow")).read_all()
 
 
 def save_piece(blobs: Blobs, job: str, index: int, piece: Plain) -> None:
-    with blobs.writing(piece_key(job, index)) as path:
-        joblib.dump(piece, path)
+    with blobs.writing(piece_key(job, index)) as path, zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("piece.joblib", joblib_bytes(piece))
 
 
 def load_piece(blobs: Blobs, job: str, index: int) -> Plain:
-    with _reading(blobs, piece_key(job, index)) as path:
-        return dict(joblib.load(path))
+    return dict(joblib.load(io.BytesIO(_member(blobs, piece_key(job, index), "piece.joblib"))))
 
 
 @contextmanager
 def _reading(blobs: Blobs, key: str) -> Iterator[Path]:
+    path = blobs.path(key)
     try:
-        yield blobs.path(key)
-    except (pa.ArrowInvalid, zipfile.BadZipFile, EOFError, KeyError) as error:
+        yield path
+    except _DAMAGE as error:
+        if blobs.holds_copies:  # The original may be whole, or be restored.
+            path.unlink(missing_ok=True)
         raise damaged(key, "damaged") from error
 
 
-def _member(blobs: Blobs, model: str, name: str) -> bytes:
-    _, key = model_keys(model)
-    with _reading(blobs, key) as path, zipfile.ZipFile(path) as archive:
-        return archive.read(name)  # Checks the member's CRC.
+def _member(blobs: Blobs, key: str, name: str) -> pa.Buffer:
+    """Map a member of an uncompressed zip file, so that all its readers share one copy."""
+    with _reading(blobs, key) as path, zipfile.ZipFile(path) as zipped:
+        member = zipped.getinfo(name)
+        with pa.memory_map(str(path)) as file:
+            file.seek(member.header_offset)
+            file.seek(sum(_NAME_AND_EXTRA.unpack(file.read(_NAME_AND_EXTRA.size))), os.SEEK_CUR)
+            content = file.read_buffer(member.file_size)
+        if zlib.crc32(content) != member.CRC:
+            raise _Mismatch
+        return content
 
 
 def _summary(trained: "Trained") -> Plain:

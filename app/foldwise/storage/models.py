@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
@@ -30,7 +30,7 @@ class StoredModel:
     version: int | None
     job: str
     checksum: str
-    summary: dict[str, Any]
+    summary: dict[str, Any] = field(hash=False)
     created_at: float
 
 

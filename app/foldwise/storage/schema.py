@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "1"
+REVISION = "2"
 
 metadata = sa.MetaData()
 
@@ -24,6 +24,7 @@ datasets = sa.Table(
     sa.Column("column_count", sa.Integer, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("description", sa.JSON, nullable=False),
+    sa.Column("checksum", sa.Text),  # Null if it was stored in format 1.
 )
 
 jobs = sa.Table(

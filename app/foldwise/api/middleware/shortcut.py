@@ -1,43 +1,43 @@
-"""Calls the prediction endpoints directly, when a request has nothing for FastAPI to work out.
+"""Calls a prediction endpoint directly, when FastAPI has already worked out its arguments.
 
-Its routing and dependency injection cost more than the whole of a one-row prediction. Any request
-with another query, valid or not, takes the usual way to the same endpoint.
+Its routing and dependency injection cost more than the whole of a one-row prediction. The first
+request with a path and query takes the usual way, and so is checked against all that the route
+declares; the arguments that it arrives with serve for the next.
 """
 
-import inspect
-import re
 from collections.abc import Awaitable, Callable, Mapping
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
-from urllib.parse import unquote_plus
+from functools import partial, wraps
+from typing import Any, ParamSpec
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from foldwise.api.routes import inference, predictions
-from foldwise.tables import ReadOptions
+Parameters = ParamSpec("Parameters")
 
-_ENDPOINTS = (
-    predictions.predict,
-    predictions.predict_by_query,
-    inference.infer,
-    inference.infer_version,
-)
-ROUTES = [
-    route
-    for route in (*predictions.router.routes, *inference.router.routes)
-    if isinstance(route, APIRoute) and route.endpoint in _ENDPOINTS
-]
-_QUERY = re.compile(
-    r"(?:model=(?P<model>[^&]+)(?:&|$))?(?:interval=(?P<interval>0\.[1-9]\d{0,5}))?"
-)
+# Each is a few hundred bytes, and forgetting one costs a request a tenth of a millisecond.
+_MOST_CALLS, _LONGEST_QUERY = 16_384, 1024
+_calls: dict[tuple[str, bytes], tuple[APIRoute, Callable[..., Awaitable[Response]]]] = {}
 
 
-class _Call(NamedTuple):
-    route: APIRoute
-    endpoint: Callable[..., Awaitable[Response]]
+def direct(
+    endpoint: Callable[Parameters, Awaitable[Response]],
+) -> Callable[Parameters, Awaitable[Response]]:
+    """Mark a POST endpoint whose arguments, but for `request`, follow from its path and query."""
+
+    @wraps(endpoint)
+    async def remember(*given: Parameters.args, **solved: Parameters.kwargs) -> Response:
+        arguments: dict[str, Any] = dict(solved)
+        # FastAPI passes the request by name. Another endpoint, calling this one, must not.
+        request = arguments.pop("request", None)
+        if isinstance(request, Request) and len(request.scope["query_string"]) <= _LONGEST_QUERY:
+            if len(_calls) >= _MOST_CALLS:
+                _calls.clear()
+            _calls[_key(request.scope)] = request.scope["route"], partial(endpoint, **arguments)
+        return await endpoint(*given, **solved)
+
+    return remember
 
 
 class Shortcut:
@@ -46,31 +46,15 @@ class Shortcut:
         self._direct = ExceptionMiddleware(_answer, handlers)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        direct = scope.get("method") == "POST" and _call_for(scope["path"], scope["query_string"])
-        await (self._direct if direct else self._app)(scope, receive, send)
+        known = scope.get("method") == "POST" and _key(scope) in _calls
+        await (self._direct if known else self._app)(scope, receive, send)
 
 
 async def _answer(scope: Scope, receive: Receive, send: Send) -> None:
-    call = _call_for(scope["path"], scope["query_string"])
-    assert call
-    scope["route"] = call.route
-    response = await call.endpoint(Request(scope, receive), scope["state"]["service"])
+    scope["route"], endpoint = _calls[_key(scope)]
+    response = await endpoint(request=Request(scope, receive))
     await response(scope, receive, send)
 
 
-@lru_cache(256)
-def _call_for(path: str, query: bytes) -> _Call | None:
-    if (asked := _QUERY.fullmatch(query.decode("latin-1"))) is None:
-        return None
-    for route in ROUTES:
-        if found := route.path_regex.match(path):
-            given = {
-                "options": ReadOptions(),
-                "model": asked["model"] and unquote_plus(asked["model"]),
-                "interval": asked["interval"] and float(asked["interval"]),
-                **found.groupdict(),
-            }
-            taken = inspect.signature(route.endpoint).parameters
-            arguments = {name: value for name, value in given.items() if name in taken}
-            return _Call(route, partial(route.endpoint, **arguments)) if given["model"] else None
-    return None
+def _key(scope: Scope) -> tuple[str, bytes]:
+    return scope["path"], scope["query_string"]

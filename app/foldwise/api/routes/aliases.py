@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from foldwise.api.openapi import EXAMPLE_MODEL
 from foldwise.api.problems import describe_mistakes
 from foldwise.api.service import Services
-from foldwise.api.uploads import read_json_body
+from foldwise.api.uploads import received_json
 from foldwise.errors import InvalidInput
 
 router = APIRouter(prefix="/aliases", tags=["Models"])
@@ -55,8 +55,10 @@ def list_aliases(service: Services) -> Aliases:
 @router.put("/{alias}", openapi_extra=_BODY)
 async def set_alias(request: Request, service: Services, alias: AliasInPath) -> Alias:
     """Point an alias at a model. Every process follows within a second, and no request fails."""
+    async with received_json(request, service) as body:
+        text = body if isinstance(body, bytes) else b""  # No large body names a model.
     try:
-        target = AliasTarget.model_validate_json(await read_json_body(request, service.settings))
+        target = AliasTarget.model_validate_json(text)
     except ValidationError as error:
         detail = f'{describe_mistakes(error.errors())} Send {{"model": "m_..."}}.'
         raise InvalidInput("invalid_request", detail) from error

@@ -1,18 +1,22 @@
 """Storing, listing and removing tables."""
 
-import asyncio
 from datetime import datetime
+from functools import partial
+from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 from typing_extensions import TypedDict
 
 from foldwise.api.answers import Page, Paging, json_answer, moment
 from foldwise.api.openapi import DATASET_BODY
-from foldwise.api.service import Services
-from foldwise.api.uploads import Options, received_file
+from foldwise.api.service import Service, Services
+from foldwise.api.threads import on_thread
+from foldwise.api.uploads import Content, Options, received_file
+from foldwise.serving.predictor import Reading
 from foldwise.storage import datasets
 from foldwise.storage.database import Row
-from foldwise.tables import Description
+from foldwise.storage.dataset_file import NewTable, write_table
+from foldwise.tables import Description, ReadOptions
 
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
 
@@ -33,7 +37,7 @@ class DatasetSummary(TypedDict):
 async def upload_dataset(request: Request, service: Services, options: Options) -> Response:
     """Store a table: a raw body in any format that is read, a multipart `file`, or JSON."""
     async with received_file(request, service) as file:
-        dataset = await asyncio.to_thread(service.store.datasets.add, file, options, service.limits)
+        dataset = await on_thread(request, "storing", partial(_store, service, file, options))
     return json_answer(_shown(dataset), 201, {"Location": f"/datasets/{dataset.id}"})
 
 
@@ -51,6 +55,16 @@ def describe_dataset(service: Services, dataset: str) -> Response:
 def delete_dataset(service: Services, dataset: str) -> None:
     """Remove a table, unless an unfinished job needs it. Its models stay."""
     service.store.datasets.remove(dataset)
+
+
+def _store(service: Service, file: Content, options: ReadOptions) -> datasets.Dataset:
+    with service.store.blobs.scratch() as folder:
+        table = service.readers.call("storing", _read, file, options, folder)
+        return service.store.datasets.add(table)
+
+
+def _read(file: Content, reading: Reading, folder: Path) -> NewTable:
+    return write_table(file, folder, reading.options, reading.limits)
 
 
 def _shown(dataset: datasets.Dataset) -> Dataset:

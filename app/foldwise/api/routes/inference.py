@@ -1,23 +1,32 @@
 """The Open Inference Protocol's REST routes, which KServe, Triton and MLServer also speak."""
 
 from importlib.metadata import version as package_version
-from typing import Annotated, Any, NotRequired
+from pickle import PickleBuffer
+from typing import Annotated, Any, NamedTuple, NotRequired
 
 import msgspec
 from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.models import Example
+from fastapi.responses import StreamingResponse
 from typing_extensions import TypedDict
 
+from foldwise.api import metrics
+from foldwise.api.middleware.shortcut import direct
 from foldwise.api.routes.models import ModelInPath
-from foldwise.api.routes.predictions import INLINE_BYTES, call, predicted
-from foldwise.api.service import Services
-from foldwise.api.uploads import read_json_body
+from foldwise.api.routes.predictions import predicted_at_once
+from foldwise.api.service import Service, Services
+from foldwise.api.threads import read_rows, streamed
+from foldwise.api.uploads import Content, received_json, whole_json
 from foldwise.core.tasks import Label
-from foldwise.errors import InvalidInput
+from foldwise.errors import InvalidInput, Notice
+from foldwise.jobs.readers import SMALL_BYTES
 from foldwise.logs import request_id
 from foldwise.serving import tensors
-from foldwise.serving.tensors import Datatype
+from foldwise.serving.predictor import Predictor, Reading
+from foldwise.serving.results import Results
+from foldwise.serving.tensors import Datatype, InferenceRequest
+from foldwise.storage.models import StoredModel
 from foldwise.tables import ReadOptions
 
 Version = Annotated[
@@ -27,6 +36,13 @@ Version = Annotated[
 _JSON_LENGTH = "Inference-Header-Content-Length"
 _AS_SENT = ReadOptions()
 _VERSIONS_LISTED = 1000
+
+
+class _Answer(NamedTuple):
+    content: bytes | PickleBuffer
+    headers: dict[str, str]
+    rows: int
+    warnings: list[Notice]
 
 
 class InferenceError(TypedDict):
@@ -163,31 +179,68 @@ async def version_ready(service: Services, model: ModelInPath, version: Version)
 
 
 @router.post("/models/{model}/infer", **_INFER)
+@direct
 async def infer(request: Request, service: Services, model: ModelInPath) -> Response:
     """Predict one matrix with the model's features as its columns, or a tensor for each."""
     predictor = await service.cache.get(model)
-    stored, columns = predictor.stored, predictor.model.schema.columns
-    body = await read_json_body(request, service.settings)
-    sent = body, _json_length(request), columns, service.limits
-    asked, table = await call(len(body) <= INLINE_BYTES, tensors.read_request, *sent)
-    interval = asked.parameters.interval if asked.parameters else None
-    results = await predicted(service, predictor, table, len(body), _AS_SENT, interval)
-    head = {"model_name": stored.name or stored.id}
-    head["id"] = (request_id.get() or "") if asked.id is None else asked.id
-    if stored.version is not None:
-        head["model_version"] = str(stored.version)
-    text, binaries = await call(results.is_small, tensors.write_response, head, asked, results)
-    if not binaries:
-        return Response(text, media_type="application/json")
-    headers = {_JSON_LENGTH: str(len(text))}
-    return Response(b"".join([text, *binaries]), 200, headers, "application/octet-stream")
+    rest = predictor, _json_length(request), request_id.get() or ""
+    async with received_json(request, service) as body:
+        answer = _answer_at_once(service, body, *rest) if isinstance(body, bytes) else None
+        answer = answer or await read_rows(request, service, _answer, body, _AS_SENT, *rest)
+    metrics.count_predictions(predictor.stored.name, answer.rows, answer.warnings)
+    if len(content := memoryview(answer.content)) <= SMALL_BYTES:
+        return Response(content, 200, answer.headers)
+    starts = range(0, len(content), SMALL_BYTES)
+    chunks = (bytes(content[start : start + SMALL_BYTES]) for start in starts)
+    return StreamingResponse(streamed(chunks), 200, answer.headers)
 
 
 @router.post("/models/{model}/versions/{version}/infer", **_INFER)
+@direct
 async def infer_version(
     request: Request, service: Services, model: ModelInPath, version: Version
 ) -> Response:
     return await infer(request, service, f"{model}@{version}")
+
+
+def _answer_at_once(
+    service: Service, body: bytes, predictor: Predictor, json_bytes: int | None, identity: str
+) -> _Answer | None:
+    columns = predictor.model.schema.columns
+    asked, table = tensors.read_request(body, json_bytes, columns, service.limits)
+    results = predicted_at_once(service, predictor, table, len(body), _AS_SENT, _interval(asked))
+    return None if results is None else _written(predictor.stored, asked, results, identity)
+
+
+def _answer(
+    body: Content, reading: Reading, predictor: Predictor, json_bytes: int | None, identity: str
+) -> _Answer:
+    text, columns = whole_json(body, reading.limits), predictor.model.schema.columns
+    asked, table = tensors.read_request(text, json_bytes, columns, reading.limits)
+    block = predictor.plain.block(table)
+    results = predictor.predict(block or table, reading, _interval(asked))
+    # This protocol's answer is written whole, so a large one is work for a reader process.
+    reading.limits.check("decompressed_bytes", sum(v.nbytes for v in results.outputs.values()))
+    answer = _written(predictor.stored, asked, results, identity)
+    return answer._replace(content=PickleBuffer(answer.content))  # So it can travel in a file.
+
+
+def _interval(asked: InferenceRequest) -> float | None:
+    return asked.parameters.interval if asked.parameters else None
+
+
+def _written(
+    stored: StoredModel, asked: InferenceRequest, results: Results, identity: str
+) -> _Answer:
+    head = {"model_name": stored.name or stored.id}
+    head["id"] = identity if asked.id is None else asked.id
+    if stored.version is not None:
+        head["model_version"] = str(stored.version)
+    text, binaries = tensors.write_response(head, asked, results)
+    headers = {"Content-Type": "application/octet-stream" if binaries else "application/json"}
+    if binaries:
+        headers[_JSON_LENGTH] = str(len(text))
+    return _Answer(b"".join([text, *binaries]), headers, results.rows, results.warnings)
 
 
 def _json_length(request: Request) -> int | None:

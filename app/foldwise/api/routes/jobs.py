@@ -1,15 +1,15 @@
 """Starting, following and ending training jobs."""
 
-import asyncio
 import hashlib
-from collections.abc import AsyncIterable
-from contextlib import aclosing
+from collections.abc import AsyncIterable, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse
 from pydantic import ValidationError
 from typing_extensions import TypedDict
@@ -18,19 +18,23 @@ from foldwise.api.answers import Page, Paging, json_answer, moment
 from foldwise.api.openapi import JOB_BODY
 from foldwise.api.problems import describe_mistakes
 from foldwise.api.service import Service, Services
+from foldwise.api.threads import on_thread, while_client_waits
 from foldwise.api.uploads import (
     Content,
     Options,
     is_form,
-    read_json_body,
     received_form,
+    received_json,
     required_part,
+    whole_json,
 )
-from foldwise.errors import InvalidInput, Notice
+from foldwise.errors import InvalidInput, Notice, quoted
 from foldwise.jobs.submission import Submission
+from foldwise.serving.predictor import Reading
 from foldwise.storage import jobs
+from foldwise.storage.dataset_file import NewTable, write_table
 from foldwise.storage.files import checksum
-from foldwise.tables import ReadOptions, decode_json
+from foldwise.tables import Limits, ReadOptions, decode_json
 from foldwise.tuning.spec import JobSpec
 
 router = APIRouter(prefix="/jobs", tags=["Jobs"])
@@ -41,6 +45,11 @@ Wait = Annotated[
 IdempotencyKey = Annotated[
     str | None, Header(description="Repeating a request with the same key returns the same job.")
 ]
+
+
+class _Sent(NamedTuple):
+    spec: Content
+    file: Content | None
 
 
 class Progress(TypedDict):
@@ -72,14 +81,11 @@ async def submit_job(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Train a model: a JSON spec, or a multipart `file` with its `spec`."""
-    submit = partial(_submit, service, options, idempotency_key)
-    if is_form(request):
-        async with received_form(request, service, "file", "spec") as parts:
-            job = await asyncio.to_thread(submit, required_part(parts, "spec"), parts.get("file"))
-    else:
-        job = await asyncio.to_thread(submit, await read_json_body(request, service.settings), None)
+    async with _received(request, service) as sent:
+        submit = partial(_submit, service, sent, options, idempotency_key)
+        job = await on_thread(request, "storing", submit)
     if wait:
-        job = await service.watcher.wait(job.id, wait, job)
+        job = await while_client_waits(request, service.watcher.wait(job.id, wait, job))
     return json_answer(shown(job), 202, {"Location": f"/jobs/{job.id}"})
 
 
@@ -89,8 +95,11 @@ def list_jobs(service: Services, paging: Paging, status: jobs.Status | None = No
 
 
 @router.get("/{job}", response_model=Job)
-async def describe_job(service: Services, job: str, wait: Wait = 0) -> Response:
-    return json_answer(shown(await service.watcher.wait(job, wait)))
+async def describe_job(request: Request, service: Services, job: str, wait: Wait = 0) -> Response:
+    state = await run_in_threadpool(service.store.jobs.get, job)
+    if wait:
+        state = await while_client_waits(request, service.watcher.wait(job, wait, state))
+    return json_answer(shown(state))
 
 
 def _existing(service: Services, job: str) -> str:
@@ -137,28 +146,53 @@ def shown(job: jobs.Job) -> Job:
     )
 
 
-def _submit(
-    service: Service, options: ReadOptions, key: str | None, body: Content, file: Content | None
-) -> jobs.Job:
+@asynccontextmanager
+async def _received(request: Request, service: Service) -> AsyncIterator[_Sent]:
+    if is_form(request):
+        async with received_form(request, service, "file", "spec") as parts:
+            yield _Sent(required_part(parts, "spec"), parts.get("file"))
+    else:
+        async with received_json(request, service) as body:
+            yield _Sent(body, None)
+
+
+def _submit(service: Service, sent: _Sent, options: ReadOptions, key: str | None) -> jobs.Job:
     fingerprint = None
     if key:
-        key = _digest(key.encode())
-        fingerprint = _digest(f"{_digest(body)} {_digest(file or b'')} {options}".encode())
+        key, digests = _digest(key.encode()), f"{_digest(sent.spec)} {_digest(sent.file or b'')}"
+        fingerprint = _digest(f"{digests} {options}".encode())
         if earlier := service.store.jobs.with_key(key, fingerprint):
             return earlier
-    spec, data = _parse_spec(service, body)
-    if data is not None and file is not None:
-        raise InvalidInput("invalid_spec", 'Give the table as "data" or as a "file", not both.')
-    table = file if data is None else data
-    return service.submitter.submit(Submission(spec, table, options, key or None, fingerprint))
+    with service.store.blobs.scratch() as folder:
+        spec, table = service.readers.call("storing", _read, sent, options, folder)
+        return service.submitter.submit(Submission(spec, table, key or None, fingerprint))
 
 
-def _parse_spec(service: Service, body: Content) -> tuple[JobSpec, object]:
+def _read(sent: _Sent, reading: Reading, folder: Path) -> tuple[JobSpec, NewTable | None]:
+    """Return the spec, and write the table that came with it."""
+    spec, data = _parse_spec(whole_json(sent.spec, reading.limits), reading.limits)
+    if sum(way is not None for way in (spec.dataset, data, sent.file)) != 1:
+        raise InvalidInput(
+            "invalid_spec",
+            'Give the table in exactly one way: "dataset" (the id of a stored table), '
+            '"data" (a JSON table), or a multipart "file".',
+        )
+    if spec.dataset is None:
+        source = sent.file if data is None else data
+        return spec, write_table(source, folder, reading.options, reading.limits)
+    unset = vars(ReadOptions())
+    if given := [name for name, value in vars(reading.options).items() if value != unset[name]]:
+        raise InvalidInput(
+            "unknown_parameter",
+            f"A stored dataset is already read, so {quoted(given)} would do nothing. Give "
+            "reading options to POST /datasets, or send the file with the job.",
+        )
+    return spec, None
+
+
+def _parse_spec(body: bytes, limits: Limits) -> tuple[JobSpec, object]:
     """Return the spec and its inline table, whose rows must not pass through pydantic."""
-    if isinstance(body, Path):
-        service.limits.check("json_bytes", body.stat().st_size)
-        body = body.read_bytes()
-    fields = decode_json(body, service.limits)
+    fields = decode_json(body, limits)
     if not isinstance(fields, dict):
         raise InvalidInput("invalid_spec", 'The spec is a JSON object, such as {"target": ...}.')
     if not isinstance(data := fields.pop("data", None), dict | list | None):

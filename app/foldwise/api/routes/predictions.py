@@ -2,37 +2,35 @@
 
 import json
 import math
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any, NotRequired, TypeVar
+from typing import Annotated, Any, NotRequired
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from typing_extensions import TypedDict
 
 from foldwise.api import metrics, tabular
 from foldwise.api.answers import json_answer
+from foldwise.api.middleware.shortcut import direct
 from foldwise.api.openapi import table_body
 from foldwise.api.routes.models import ModelInPath, ModelInQuery
 from foldwise.api.service import Service, Services
+from foldwise.api.threads import read_rows, streamed
 from foldwise.api.uploads import Content, Options, received_file
 from foldwise.core.tasks import Label
 from foldwise.errors import FoldwiseError, Notice
+from foldwise.jobs.readers import SMALL_BYTES
 from foldwise.serving.predictor import Evaluated, Predictor, Reading
 from foldwise.serving.results import Results
 from foldwise.tables import ReadOptions, decode_json
 
 router = APIRouter(tags=["Predictions"])
 
-Value = TypeVar("Value")
 Interval = Annotated[
     float | None,
     Query(gt=0, lt=1, description="Adds `lower` and `upper`, which hold this share of new rows."),
 ]
 
-# A few milliseconds of parsing, during which a thread would hold the interpreter's lock anyway.
-INLINE_BYTES = 2**20
 _FEW_ROWS_BYTES = 8 * 2**10
 # nginx allows 4 kB for all of an answer's headers.
 _HEADER_BYTES = 3000
@@ -64,6 +62,7 @@ _LABELLED = table_body(
 
 
 @router.post("/models/{model}/predict", **_PREDICT)
+@direct
 async def predict(
     request: Request,
     service: Services,
@@ -75,17 +74,22 @@ async def predict(
     predictor = await service.cache.get(model)
     async with received_file(request, service) as content:
         source, size = _decoded(content, service)
-        results = await predicted(service, predictor, source, size, options, interval)
+        results = predicted_at_once(service, predictor, source, size, options, interval)
+        if results is None:
+            work = predictor.predict
+            results = await read_rows(request, service, work, content, options, interval)
+    metrics.count_predictions(predictor.stored.name, results.rows, results.warnings)
     media_type = tabular.chosen_format(request.headers.get("accept", ""))
     if media_type != tabular.JSON:
         headers = {"Foldwise-Model": results.model, "Foldwise-Warnings": _header(results.warnings)}
         return tabular.table_answer(results.batches(), media_type, headers)
     if results.is_small:
         return Response(results.json(), 200, _VARY, media_type)
-    return StreamingResponse(results.json_chunks(), 200, _VARY, media_type)
+    return StreamingResponse(streamed(results.json_chunks()), 200, _VARY, media_type)
 
 
 @router.post("/predict", **_PREDICT)
+@direct
 async def predict_by_query(
     request: Request,
     service: Services,
@@ -106,40 +110,33 @@ async def evaluate(
     weighted: Annotated[bool, Query(description="Whether to read the job's `weights`.")] = True,
 ) -> Response:
     """Every metric of the model's task, on new rows that hold the target."""
-    predictor, reading = await service.cache.get(model), _reading(service, options)
+    work = (await service.cache.get(model)).evaluate
     async with received_file(request, service) as content:
-        return json_answer(await run_in_threadpool(predictor.evaluate, content, reading, weighted))
+        return json_answer(await read_rows(request, service, work, content, options, weighted))
 
 
-async def predicted(
+def predicted_at_once(
     service: Service,
     predictor: Predictor,
     source: object,
     size: float,
     options: ReadOptions,
     interval: float | None,
-) -> Results:
-    """Predict what a body of `size` bytes held: here if that is quick, or else on a thread."""
-    block = predictor.plain.block(source) if size <= INLINE_BYTES else None
-    if block is not None and predictor.is_quick(block.rows):
-        results = predictor.predict_block(block, interval)
-    else:
-        # A file may unpack to any size, but each cell of a JSON table took two bytes or more.
-        few = block is None and isinstance(source, dict | list) and size <= _FEW_ROWS_BYTES
-        quick = few and predictor.is_quick(int(size) // (2 * len(predictor.model.schema.columns)))
-        reading = _reading(service, options)
-        results = await call(quick, predictor.predict, block or source, reading, interval)
-    metrics.count_predictions(predictor.stored.name, results)
-    return results
-
-
-async def call(quick: bool, work: Callable[..., Value], *arguments: object) -> Value:
-    return work(*arguments) if quick else await run_in_threadpool(work, *arguments)
+) -> Results | None:
+    """Predict what a body of `size` bytes held, if that is quick enough for the event loop."""
+    if size <= SMALL_BYTES and (block := predictor.plain.block(source)) is not None:
+        return predictor.predict_block(block, interval) if predictor.is_quick(block.rows) else None
+    # A file may unpack to any size, but each cell of a JSON table took two bytes or more.
+    few = isinstance(source, dict | list) and size <= _FEW_ROWS_BYTES
+    if few and predictor.is_quick(int(size) // (2 * len(predictor.model.schema.columns))):
+        reading = Reading(options, service.limits, service.store.blobs.scratch)
+        return predictor.predict(source, reading, interval)
+    return None
 
 
 def _decoded(content: Content, service: Service) -> tuple[object, float]:
     """Return a small body's JSON and its size; or else the content, for the reader to open."""
-    if isinstance(content, bytes) and len(content) <= INLINE_BYTES and content[:1] in b"{[":
+    if isinstance(content, bytes) and len(content) <= SMALL_BYTES and content[:1] in b"{[":
         with suppress(FoldwiseError):  # It may be JSON Lines; if not, the reader will say why.
             return decode_json(content, service.limits), len(content)
     return content, math.inf
@@ -151,7 +148,3 @@ def _header(warnings: list[Notice]) -> str:
     while len(text := json.dumps(warnings)) > _HEADER_BYTES and (longest := longest // 2):
         warnings = [Notice(code=w["code"], message=w["message"][:longest]) for w in warnings]
     return text
-
-
-def _reading(service: Service, options: ReadOptions) -> Reading:
-    return Reading(options, service.limits, service.store.blobs.scratch)
