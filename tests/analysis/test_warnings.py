@@ -57,6 +57,30 @@ def test_a_function_of_the_target_is_named(leak):
     assert "leakage" in trained.report["diagnosis"]["advice"][0]
 
 
+FORMULAS = {
+    "sum": lambda a, b: a + b,
+    "rounded difference": lambda a, b: (a - b).round(1),
+    "weighted": lambda a, b: 0.3 * a + 0.7 * b,
+    "product": lambda a, b: (a * b).round(2),
+    "ratio": lambda a, b: a / b**2,
+}
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_columns_that_make_up_the_target_are_named(formula):
+    a, b, noise = random(0).uniform(10, 90, (3, 300))
+    frame = numeric_frame(300, 20).assign(a=a, b=b, y=FORMULAS[formula](a, b))
+    assert message(run(RIDGE, frame), "leakage").startswith('"a", "b" and the target')
+    noisy = frame.assign(y=frame.y + noise * frame.y.std() / 500)
+    assert "leakage" not in warning_codes(run(RIDGE, noisy))
+
+
+@pytest.mark.parametrize(("spec", "values"), [(RIDGE, 300), (RIDGE, 5), (LOGISTIC, 2)])
+def test_a_row_number_that_sorts_the_target_is_named(spec, values):
+    frame = numeric_frame(300).assign(y=np.arange(300) ** 2 * values // 300**2, row=range(300))
+    assert message(run(spec, frame), "leakage").startswith('"row" and')
+
+
 CLASS_LEAKS = {
     "relabelled": lambda yes: np.where(yes, "closed", "open"),
     "finer": lambda yes: np.char.add(

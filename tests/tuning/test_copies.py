@@ -85,3 +85,8 @@ def test_rows_that_repeat_by_chance_or_seldom_train_as_before(table, rows):
     chosen, given = run(RIDGE, table(rows)), run(RIDGE | KFOLD, table(rows))
     np.testing.assert_array_equal(fold_scores(chosen), fold_scores(given))
     assert "copies" not in warning_codes(given)
+
+
+def test_one_measurement_is_enough_to_tell_copies():
+    frame = pd.concat([noise()[["x0", "y"]]] * 3)
+    assert "copies_grouped" in warning_codes(run({"model": "logistic"}, frame))

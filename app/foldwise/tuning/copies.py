@@ -23,6 +23,8 @@ _SCREENED = 30
 _UNLIKELY = 0.05
 # Nor if equal pairs are this many times as common as nearly equal ones lead one to expect.
 _EXCESS = 10
+# A number with this many values, and one for every other distinct row, is a measurement.
+_FEWEST_VALUES = 50
 
 
 class Copies(NamedTuple):
@@ -71,9 +73,12 @@ class _Columns:
         self._table, self._names = table, names
         self.count = len(names)
 
+    def holds_numbers(self, place: int) -> bool:
+        return bool(self._table.field(self._names[place]).type == pa.float64())
+
     def hashes(self, place: int, rows: Indices) -> Any:
         cells = self._table.column(self._names[place]).take(rows).combine_chunks()
-        if cells.type == pa.float64():
+        if self.holds_numbers(place):
             bits = (cells.to_numpy(zero_copy_only=False) + 0.0).view(np.uint64)  # -0 is 0
         else:
             bits = cells.dictionary_encode("encode").indices.to_numpy().astype(np.uint64)
@@ -127,13 +132,17 @@ def _by_chance(columns: _Columns, rows: Indices, hashes: Any) -> tuple[Vector, f
     differ in one column alone count too: as many could have happened to agree in that column.
     """
     count, equal = len(rows), _repeats(hashes)
+    distinct = (1 / equal).sum()
     independent, from_near, pairs = np.full(count, float(count)), np.zeros(count), 0.0
     for place in range(columns.count):
         cells = columns.hashes(place, rows)
         alike, near = _repeats(cells), _repeats(hashes - cells) - equal
-        if place < columns.count - 1:
-            independent *= alike / count
         agreeing, differing = alike - equal, count - alike
+        if place < columns.count - 1:
+            # A row's own copies do not make a measurement's value any likelier.
+            values = (1 / alike).sum()
+            measured = columns.holds_numbers(place) and values >= max(_FEWEST_VALUES, distinct / 2)
+            independent *= (agreeing if measured else alike) / count
         from_near = np.maximum(from_near, near * agreeing / np.maximum(differing, 1))
         pairs = max(pairs, near.sum() / 2 * agreeing.sum() / max(differing.sum(), 1))
     return np.maximum(independent, from_near), pairs

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.analysis.checks.formulas import formula_columns
 from foldwise.analysis.sample import Sample
 from foldwise.analysis.verdict.probes import strongest
 from foldwise.core.arrays import Indices, Vector
@@ -16,8 +17,9 @@ from foldwise.tuning.splits import some_rows
 _SUSPECTS, _SPACED_ROWS = 4, 16
 # With fewer rows, an honest predictor can rise in step with the target by luck.
 _FEWEST_ROWS = 30
-# The variance that a straight line may leave: rounding in an exact copy, 2% noise in a near one.
-_EXACT, _NEAR = 1e-12, 5e-4
+# The variance that a straight line may leave: rounding in an exact copy, 1% noise in a near one.
+# Honest predictors come close to that: one year's population leaves 2e-4 of the next's.
+_EXACT, _NEAR = 1e-12, 1.5e-4
 # A column of few values must have this many rows off its commonest one, and as many for each.
 _FEWEST_OTHERS, _ROWS_A_VALUE = 10, 5
 # A band of the target is cut where rows lie as thick as elsewhere, within this factor. A
@@ -41,8 +43,15 @@ def leakage(prepared: Prepared, sample: Sample) -> list[Notice]:
         leaks = [s for s in _suspects(sample) if _follows_class(s, labels) or _sorts(s, labels)]
     else:
         target = prepared.scoring.target[sample.rows[sample.by_target]]
-        leaks = [s for s in _suspects(sample) if _follows(s, target, alone=len(columns) == 1)]
-    names = list(dict.fromkeys(columns[leak.column].name for leak in leaks))
+        leaks = [
+            s
+            for s in _suspects(sample)
+            if _follows(s, target, alone=len(columns) == 1) or _numbers_rows(s, target)
+        ]
+    places = [leak.column for leak in leaks]
+    if not places and not prepared.size.classes:
+        places = formula_columns(sample, prepared.scoring.target[sample.rows])
+    names = list(dict.fromkeys(columns[place].name for place in places))
     message = (
         f"{quoted(names)} and the target {quoted([prepared.spec.target])} go together so exactly "
         "that one looks computed from the other. If such a column is not known at the time of "
@@ -96,6 +105,16 @@ def _follows(suspect: Suspect, target: Vector, alone: bool) -> bool:
     enough = np.count_nonzero(steps) >= _FEWEST_ROWS
     allowed = _NEAR if enough and not alone else _EXACT
     return bool(enough and turns <= 1) or _unexplained(values, target) <= allowed
+
+
+def _numbers_rows(suspect: Suspect, target: Vector) -> bool:
+    """Whether the column counts the rows of a table that is sorted by a target with ties."""
+    if not suspect.ordered or len(target) < _FEWEST_ROWS:
+        return False
+    order = np.argsort(suspect.values)
+    steps = np.diff(target[order])
+    distinct = (np.diff(suspect.values[order]) > 0).all()
+    return bool(distinct and ((steps >= 0).all() or (steps <= 0).all()))
 
 
 def _unexplained(values: Vector, target: Vector) -> float:
