@@ -60,7 +60,6 @@ class Settings(BaseSettings):
     max_upload_bytes: Size = ByteSize(2 * 2**30)
     max_decompressed_bytes: Size = ByteSize(8 * 2**30)
     max_json_bytes: Size = ByteSize(256 * 2**20)
-    max_json_depth: PositiveInt = 32
     max_columns: PositiveInt = 100_000
     max_candidates: PositiveInt = 10_000
     max_queued_jobs: PositiveInt = 10_000

@@ -91,6 +91,22 @@ def test_data_may_be_flat_or_nested_and_hold_gaps(server, numeric):
         assert answer["id"]
 
 
+@pytest.mark.parametrize(
+    ("members", "words"),
+    [
+        ('"data": [1, 2, 3], "data": [4, 5, 6]', "twice"),
+        ('"data": [1, 2, 3], "name": "y"', "twice"),
+        ('"data": [1, [2, 3]]', "2 values"),
+        ('"data": [1, [2], 3]', "one plain value"),
+        ('"parameters": {"data": [1, 2, 3]}, "data": []', "0 values"),
+    ],
+)
+def test_a_list_of_plain_numbers_is_judged_as_any_other(server, numeric, members, words):
+    body = f'{{"inputs": [{{"name": "x", "shape": [1, 3], "datatype": "FP64", {members}}}]}}'
+    answer = server.http.post(f"/v2/models/{numeric}/infer", content=body)
+    assert (answer.is_client_error, words in answer.json()["error"]) == (True, True)
+
+
 def test_a_matrix_may_mix_words_and_numbers(server, prices):
     answer = infer(server, prices, inputs=matrix([*HOME.values()], [1, 5], datatype="BYTES"))
     assert answer.json()["outputs"][0]["data"] == predict(server, prices, [HOME])["predictions"]

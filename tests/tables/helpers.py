@@ -8,11 +8,14 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+import arff
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
+import xlwt
 
 from foldwise.errors import FoldwiseError
 from foldwise.tables import Limits, ReadOptions, columns_of, open_table, read_as, store_table
@@ -98,7 +101,33 @@ def workbook(**sheets):
     return file.getvalue()
 
 
+def _xls(columns):
+    book, dates = xlwt.Workbook(), xlwt.easyxf(num_format_str="yyyy-mm-dd hh:mm")
+    sheet = book.add_sheet("data")
+    for j, (name, cells) in enumerate(columns.items()):
+        for i, cell in enumerate([name, *cells]):
+            is_date = isinstance(cell, datetime.datetime)
+            sheet.write(i, j, "" if cell is None else cell, *[dates] * is_date)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def _ods(columns):
+    pd.DataFrame(columns, dtype=object).to_excel(file := io.BytesIO(), engine="odf", index=False)
+    return file.getvalue()
+
+
+def _arff(columns):
+    numbers = {name for name, cells in columns.items() if float in map(type, cells)}
+    attributes = [(name, "REAL" if name in numbers else "STRING") for name in columns]
+    rows = list(zip(*columns.values(), strict=True))
+    return arff.dumps({"relation": "r", "attributes": attributes, "data": rows}).encode()
+
+
 WRITERS = {
+    "xls": _xls,
+    "ods": _ods,
+    "arff": _arff,
     "csv": lambda columns: written(pyarrow.csv.write_csv, columns),
     "json_rows": lambda columns: _json({"rows": _rows(columns)}),
     "json_list": lambda columns: _json(_rows(columns)),

@@ -3,9 +3,12 @@
 import datetime
 import decimal
 import gzip
+import io
 import json
+import zipfile
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -101,6 +104,45 @@ def test_a_bad_libsvm_line_is_named(line):
     assert refusal(f"1 1:2\n\n{line}\n").detail.startswith("Line 3 ")
 
 
+@pytest.mark.parametrize("version", [114, 118])
+def test_stata_is_refused_by_name(version):
+    pd.DataFrame({"x": [1.5, -2]}).to_stata(file := io.BytesIO(), version=version)
+    assert "Stata file. Save it as CSV" in refusal(file.getvalue()).detail
+
+
+def test_arff_as_weka_writes_it():
+    table = stored(
+        "% Made here\r\n@RELATION\tmy flats\r\n\r\n@ATTRIBUTE\t'floor area'\tREAL\r\n"
+        "@attribute rooms integer [1,9]\r\n@attribute city{Rome, 'New York'}\r\n"
+        '@attribute sold DATE "yyyy-MM-dd HH:mm"\r\n@DATA\r\n% first\r\n'
+        "1.234, 2.5, 'New York', \"2024-04-23 09:30\"\r\n?,3,?,?\r\n{1 4, 3 ?}\r\n"
+    )
+    assert table.cells == {
+        "floor area": [1.234, None, 0],
+        "rooms": [2.5, 3, 4],
+        "city": ["New York", None, "Rome"],
+        "sold": [datetime.datetime(2024, 4, 23, 9, 30), None, None],
+    }
+
+
+def test_a_sheet_that_repeats_one_cell_without_end():
+    content = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(WRITERS["ods"]({"x": [1]}))) as source,
+        zipfile.ZipFile(content, "w") as copy,
+    ):
+        for name in source.namelist():
+            text = source.read(name)
+            for tag, repeats in (
+                (b"row", b'rows-repeated="9000'),
+                (b"cell", b'columns-repeated="2000'),
+            ):
+                start = b"<table:table-" + tag
+                text = text.replace(start, b'%s table:number-%s"' % (start, repeats))
+            copy.writestr(name, text)
+    assert refusal(content.getvalue()).code == "stray_cell"
+
+
 def test_sheets():
     book = workbook(notes=[["Read me"]], data=[["x", "y"], [1, 2]], other=[["z"], [3]])
     table = stored(book)
@@ -147,9 +189,16 @@ def test_a_late_line_of_json_that_is_unlike_the_first(late):
         ('{"rows": 5}', "invalid_table", "rows"),
         ('[{"a": 1},\n]', "invalid_json", "line 2"),
         ('{"a": 1}\n{"a": 2}\n{"a": }', "invalid_json", "line 3"),
-        ('[{"a": "\\ud800"}]', "invalid_json", "surrogate"),
+        ('[{"a": "\\ud800"}]', "invalid_json", "hex escape"),
         (b"\x80\x04\x95", "unsupported_format", "pickle"),
-        (b"\xd0\xcf\x11\xe0", "unsupported_format", "xlsx"),
+        (b"\xd0\xcf\x11\xe0", "damaged_table", "password"),
+        (b"$FL2@(#) IBM SPSS STATISTICS\x02\0\0\0\x81", "unsupported_format", "SPSS"),
+        (bytes(12) + b"\xc2\xea\x81\x60\xb3\x14", "unsupported_format", "SAS"),
+        (b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!", "unsupported_format", "SAS"),
+        (gzip.compress(b"X\n\0\0\0\3\0\4", mtime=0), "unsupported_format", "write.csv"),
+        ("@relation r\n@attribute a {x,y}\n@data\nx\nz\n", "invalid_arff", "Line 5"),
+        ("@relation r\n@attribute a real\n@data\n1,2\n", "invalid_arff", "Line 4"),
+        ("@relation r\n@attribute a {" + "x," * 99 + "\n@data\n", "invalid_arff", "Line 2"),
         ("a,b\n1,2\n".encode("utf-16-le"), "unsupported_format", "utf-16-le"),
         (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-5], "damaged_table", "gzip"),
     ],
@@ -206,7 +255,7 @@ def test_a_stray_cell_in_the_far_corner_of_a_sheet(tmp_path):
 
 def test_json_limits():
     assert decode_json(b"[" * 32 + b'"[[\\"{{"' + b"]" * 32)
-    assert refusal(b"[" * 33 + b"]" * 33, decode_json).code == "json_too_deep"
+    assert refusal(b"[" * 203 + b"]" * 203, decode_json).code == "json_too_deep"
     assert refusal(b'{"a":' * 100_000).code == "json_too_deep"
     packed = gzip.compress(WRITERS["json_rows"](TABLE))
     assert "FOLDWISE_MAX_JSON_BYTES" in refusal(packed, limits=Limits(json_bytes=1000)).detail

@@ -11,7 +11,6 @@ def table_limits(settings: Settings) -> Limits:
         decompressed_bytes=settings.max_decompressed_bytes,
         columns=settings.max_columns,
         json_bytes=settings.max_json_bytes,
-        json_depth=settings.max_json_depth,
     )
 
 

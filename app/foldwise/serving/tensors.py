@@ -1,7 +1,9 @@
 """The Open Inference Protocol's tensors, as JSON or in its binary extension, to and from tables."""
 
 import math
+import re
 import struct
+import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
@@ -27,6 +29,9 @@ Datatype = Literal[
 COLUMN_DATATYPES: dict[str, Datatype] = {"number": "FP64", "boolean": "BOOL"}
 _LABEL_DATATYPES: dict[type, Datatype] = {bool: "BOOL", int: "INT64", float: "FP64", str: "BYTES"}
 _LENGTH = struct.Struct("<I")
+_DATA = re.compile(rb'"data"\s*+:\s*+(?=\[)')
+# Stands in for a list that was cut out, and shows that it was the first input's.
+_MARK = uuid.uuid4().hex
 
 
 class InputParameters(msgspec.Struct):
@@ -70,7 +75,7 @@ def read_request(
     """Return the request, and its inputs as a JSON table or a matrix of numbers."""
     split = len(body) if json_bytes is None else json_bytes
     numbers_only = json_bytes is None and {column.type for column in columns} == {"number"}
-    if numbers_only and (found := _one_matrix(body)):
+    if numbers_only and (found := _one_matrix(body, limits)):
         request, numbers = found
         first = request.inputs[0]
         if _is_matrix(request, columns) and len(numbers) == math.prod(first.shape):
@@ -128,25 +133,22 @@ def _is_matrix(request: InferenceRequest, columns: Sequence[Column]) -> bool:
     return not others and (len(columns) == 1 or first.name not in [c.name for c in columns])
 
 
-def _one_matrix(text: bytes) -> tuple[InferenceRequest, NDArray[Any]] | None:
-    """Read the commonest request, one flat list of numbers, with no Python object for each."""
-    with suppress(ValueError, TypeError, LookupError, AttributeError, RuntimeError):
-        document: Any = simdjson.Parser().parse(text)
-        (tensor,) = document["inputs"]
-        data, request = tensor["data"], _members(document, "inputs")
-        if not isinstance(data[0], simdjson.Array):
-            request["inputs"] = [_members(tensor, "data")]
-            numbers = np.frombuffer(data.as_buffer(of_type="d"))
-            return msgspec.convert(request, InferenceRequest), numbers
+def _one_matrix(text: bytes, limits: Limits) -> tuple[InferenceRequest, NDArray[Any]] | None:
+    """Read the commonest request, one flat list of numbers, with no Python object for each.
+
+    That halves the time of a large request. Only the list goes to simdjson: the rest is judged
+    by the decoder that judges every request.
+    """
+    if not (found := _DATA.search(text)) or len(text) > limits.json_bytes:
+        return None
+    start, end = found.end(), text.find(b"]", found.end()) + 1
+    if text.find(b"[", start + 1, end) < 0:
+        with suppress(InvalidInput, ValueError, TypeError, RuntimeError):
+            request = _decoded(b'%s["%s"]%s' % (text[:start], _MARK.encode(), text[end:]), limits)
+            if request.inputs[0].data == [_MARK]:
+                data: Any = simdjson.Parser().parse(text[start:end])
+                return request, np.frombuffer(data.as_buffer(of_type="d"))
     return None
-
-
-def _members(value: simdjson.Object, without: str) -> dict[str, Any]:
-    members: dict[str, Any] = {key: value[key] for key in value if key != without}
-    for key, own in members.items():
-        if isinstance(own, simdjson.Array | simdjson.Object):
-            members[key] = own.as_list() if isinstance(own, simdjson.Array) else own.as_dict()
-    return members
 
 
 def _decoded(text: bytes, limits: Limits) -> InferenceRequest:

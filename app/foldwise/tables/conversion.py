@@ -5,16 +5,14 @@ Only if all the evidence gives another plan is the table read again.
 """
 
 import os
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial
-from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
+from foldwise.core.threads import ThreadPool
 from foldwise.errors import InvalidInput, quoted
 from foldwise.tables.cells import Census, Spelled, Typed, examine
 from foldwise.tables.description import Description
@@ -26,13 +24,12 @@ from foldwise.tables.settling import settle
 from foldwise.tables.summary import Summary
 from foldwise.tables.tally import Tally
 
-T = TypeVar("T")
 Plan = list[Settled]
 # Opens the destination afresh, as a writer of record batches.
 Opener = Callable[[pa.Schema], Any]
 
 # Each thread holds a part in memory, and beyond this many the one writer cannot keep up.
-_THREADS = min(os.cpu_count() or 1, 4)
+THREADS = min(os.cpu_count() or 1, 4)
 
 
 def convert(raw: RawTable, request: Request, open_writer: Opener) -> Description:
@@ -53,28 +50,14 @@ def convert(raw: RawTable, request: Request, open_writer: Opener) -> Description
         labels |= {place for place, own in enumerate(plan) if own.column.holds_labels}
 
 
-def in_order(work: Callable[[Part], T], parts: Iterable[Part]) -> Generator[T, None, None]:
-    """Do the work on each part, on threads if there are several, and only a few parts ahead."""
-    parts = iter(parts)
-    if len(first := list(islice(parts, 2))) < 2:
-        yield from map(work, first)
-        return
-    with ThreadPoolExecutor(_THREADS) as pool:
-        ahead: deque[Future[T]] = deque()
-        for part in chain(first, parts):
-            ahead.append(pool.submit(work, part))
-            if len(ahead) > _THREADS:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
-
-
 def _read_through(
     raw: RawTable, request: Request, labels: set[int], plan: Plan | None, output: "_Output"
 ) -> tuple[list[Tally], Plan]:
     """Write by the plan, or else by the first batch's. Return the plan that all rows call for."""
     tallies, rows, first_plan = [Tally() for _ in raw.names], 0, None
-    with closing(in_order(partial(_examine, labels), raw.parts(labels))) as batches:
+    with closing(
+        ThreadPool(THREADS).stream(partial(_examine, labels), raw.parts(labels))
+    ) as batches:
         for batch in filter(None, batches):
             for place, (cells, census) in enumerate(batch):
                 tallies[place].add(cells, census, rows + 1, place in labels)

@@ -11,7 +11,9 @@ from foldwise.tables.columns import ColumnType, Mark
 class FileForm(TypedDict):
     """How the file was read."""
 
-    format: Literal["csv", "json", "jsonl", "parquet", "arrow", "xlsx", "libsvm"]
+    format: Literal[
+        "csv", "json", "jsonl", "parquet", "arrow", "xlsx", "xls", "ods", "arff", "libsvm"
+    ]
     compression: NotRequired[Literal["gzip"]]
     encoding: NotRequired[str]
     separator: NotRequired[str]

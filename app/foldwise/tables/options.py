@@ -7,17 +7,12 @@ from typing import Literal, cast, get_args
 from foldwise.errors import InvalidInput, TooLarge
 from foldwise.tables.columns import ColumnType, Mark
 
-Limit = Literal["decompressed_bytes", "columns", "json_bytes", "json_depth"]
+Limit = Literal["decompressed_bytes", "columns", "json_bytes"]
 
 _PAST = {
-    "decompressed_bytes": (
-        TooLarge,
-        "table_too_large",
-        "Once unpacked, the table is over {} bytes",
-    ),
-    "columns": (TooLarge, "too_many_columns", "The table has more than {} columns"),
-    "json_bytes": (TooLarge, "body_too_large", "The JSON is over {} bytes"),
-    "json_depth": (InvalidInput, "json_too_deep", "The JSON nests deeper than {} levels"),
+    "decompressed_bytes": ("table_too_large", "Once unpacked, the table is over {} bytes"),
+    "columns": ("too_many_columns", "The table has more than {} columns"),
+    "json_bytes": ("body_too_large", "The JSON is over {} bytes"),
 }
 
 
@@ -38,12 +33,11 @@ class Limits:
     decompressed_bytes: int = 8 << 30
     columns: int = 100_000
     json_bytes: int = 256 << 20
-    json_depth: int = 32
 
     def check(self, limit: Limit, size: int) -> None:
         if size > (allowed := getattr(self, limit)):
-            error, code, what = _PAST[limit]
-            raise error(
+            code, what = _PAST[limit]
+            raise TooLarge(
                 code,
                 f"{what.format(f'{allowed:,}')}, the limit set by FOLDWISE_MAX_{limit.upper()}. "
                 "Send less, or raise the limit.",

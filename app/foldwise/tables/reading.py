@@ -9,11 +9,12 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
+from foldwise.core.threads import ThreadPool
 from foldwise.errors import Notice
 from foldwise.tables.cells import examine_as
 from foldwise.tables.columns import Column
 from foldwise.tables.conventions import check_new_marks
-from foldwise.tables.conversion import convert, in_order
+from foldwise.tables.conversion import THREADS, convert
 from foldwise.tables.description import Description
 from foldwise.tables.formats import Source, open_raw
 from foldwise.tables.formats.raw import Request
@@ -64,7 +65,7 @@ def read_as(
     request.notices = request.notices if notices is None else notices
     raw, first_row = open_raw(source, request), 1
     semicolons = request.form.get("separator") == ";" and raw.decimal != "point"
-    with closing(in_order(lambda part: part(), raw.parts(set()))) as batches:
+    with closing(ThreadPool(THREADS).stream(lambda part: part(), raw.parts(set()))) as batches:
         for raws in batches:
             pairs = [(c, examine_as(r, c)) for c, r in zip(wanted, raws, strict=True)]
             if request.form["format"] == "csv" and not options.decimal:

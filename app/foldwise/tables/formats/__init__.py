@@ -7,6 +7,7 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from foldwise.errors import InvalidInput
+from foldwise.tables.formats.arff import is_arff, read_arff
 from foldwise.tables.formats.columnar import read_arrow, read_arrow_table, read_parquet
 from foldwise.tables.formats.content import BLOCK, Content, as_utf8, gunzip, open_content
 from foldwise.tables.formats.delimited import read_delimited
@@ -22,10 +23,23 @@ Source: TypeAlias = Path | bytes | JsonTable | pa.Table
 _BINARY = (
     (re.compile(rb"PAR1[\0-\x08\x15-\x1f]"), read_parquet),
     (re.compile(rb"ARROW1\0|\xff\xff\xff\xff"), read_arrow),
-    (re.compile(rb"PK\x03\x04"), read_workbook),
+    (re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0"), read_workbook),
 )
 _UNSUPPORTED = (
-    (re.compile(rb"\xd0\xcf\x11\xe0"), "an old or password-protected Excel workbook"),
+    (
+        re.compile(rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\0"),
+        "a Stata file. Save it as CSV with `export delimited`",
+    ),
+    (
+        re.compile(rb"\0{12}\xc2\xea\x81|HEADER RECORD\*{7}LIB|\*\*COMPRESSED\*\*"),
+        "a SAS file. Save it as CSV with `proc export`",
+    ),
+    (
+        re.compile(rb"\$FL[23]@\(#\)|.{40}ASCII SPSS PORT FILE", re.DOTALL),
+        "an SPSS file. Save it as CSV with File > Export",
+    ),
+    (re.compile(rb"RD[XA][23]\n|X\n\0\0\0[\2\3]"), "R data. Save it as CSV with `write.csv`"),
+    (re.compile(rb"MATLAB \d\.\d MAT-file"), "MATLAB data. Save it as CSV with `writetable`"),
     (re.compile(rb"\x80[\x02-\x05]"), "a Python pickle, which is never opened"),
     (re.compile(rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|\x1f\x8b"), "packed"),
     (re.compile(rb"%PDF-"), "a PDF"),
@@ -67,9 +81,13 @@ def _read_text(content: Content, request: Request) -> RawTable:
     start = head[:1000]
     if 3 * len(start.translate(None, _CONTROL)) < 2 * len(start):
         raise _unsupported("The file is not text, or needs an option such as encoding=utf-16-le.")
+    if is_arff(head):
+        return read_arff(content, request)
     return (read_libsvm if is_libsvm(head) else read_delimited)(content, request)
 
 
 def _unsupported(why: str) -> InvalidInput:
-    formats = "CSV, JSON, JSON Lines, Parquet, Arrow, xlsx or LIBSVM text, gzipped or not"
+    formats = (
+        "CSV, JSON, JSON Lines, Parquet, Arrow, xlsx, xls, ods, ARFF or LIBSVM text, gzipped or not"
+    )
     return InvalidInput("unsupported_format", f"{why} Send {formats}.")

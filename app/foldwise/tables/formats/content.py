@@ -9,8 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import charset_normalizer
-import numpy as np
+import chardet
 import pyarrow as pa
 
 from foldwise.errors import InvalidInput
@@ -20,8 +19,7 @@ Content = bytes | mmap.mmap
 
 BLOCK = 2**20
 _IN_MEMORY = 16 * 2**20
-# In order of preference: nearly any bytes are valid cp1252, which proves nothing.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = "utf-8", "utf-8-sig", "utf-16", "cp1252"
 # Bytes searched at a time for a line end, since a file may lack one of the two kinds.
 _LINE_SEARCH = 2**14
 
@@ -99,41 +97,18 @@ def gunzip(content: Content, request: Request) -> Content:
 
 def as_utf8(content: Content, request: Request) -> Content:
     """Return text as UTF-8 with no byte-order mark."""
-    # Encodings differ only past ASCII, so the first block that goes past it is the one to judge.
-    start = _first_block_past_ascii(content)
-    encoding = request.options.encoding or ("utf-8" if start < 0 else _guess(content, start))
+    sample = next((block for block in blocks(content) if not block.isascii()), b"")
+    detected = chardet.detect(sample, max_bytes=BLOCK, include_encodings=_ENCODINGS)
+    encoding = request.options.encoding or detected["encoding"] or "utf-8"
     try:
         io.TextIOWrapper(io.BytesIO(), encoding)  # Unlike `lookup`, it refuses zlib and the like.
     except (LookupError, ValueError):
         detail = f'encoding is "{encoding:.80}", which is unknown. Use a name such as cp1250.'
         raise InvalidInput("invalid_encoding", detail) from None
-    request.form["encoding"] = encoding = codecs.lookup(encoding).name
-    if start < 0 and encoding == "utf-8":
+    request.form["encoding"] = encoding = codecs.lookup(encoding).name.removesuffix("-sig")
+    if encoding == "utf-8" and not sample:  # ASCII needs no copy.
         return content
     return spool(_recoded(content, encoding), request)
-
-
-def _first_block_past_ascii(content: Content) -> int:
-    data = np.frombuffer(content, np.uint8)
-    for start in range(0, len(data), BLOCK):
-        if data[start : start + BLOCK].max() > 127:
-            return start
-        release(content, start, start + BLOCK)
-    return -1
-
-
-def _guess(content: Content, start: int) -> str:
-    end = start + BLOCK
-    # The sample must not end within a character: of UTF-8, or a surrogate pair of UTF-16.
-    while end < min(len(content), start + 2 * BLOCK) and not content[end - 2 : end].isascii():
-        end += 2
-    sample = content[start:end]
-    # A table of codes and symbols looks like a mess in any encoding: no threshold rules one out.
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
-    )
-    fitting = [encoding for match in matches for encoding in match.could_be_from_charset]
-    return min(fitting, key=_ENCODINGS.index, default="utf-8")
 
 
 def _recoded(content: Content, encoding: str) -> Iterator[bytes]:

@@ -7,14 +7,14 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.json
 
+from foldwise.errors import InvalidInput
 from foldwise.tables.arrays import DOUBLE, TEXT, doubles
 from foldwise.tables.formats.content import Content, line_end, line_number, line_pieces, window
 from foldwise.tables.formats.json_table import Rows, all_keys, columns_from, no_table
-from foldwise.tables.formats.json_text import check_structure, decode_carefully
+from foldwise.tables.formats.json_text import decode_json
 from foldwise.tables.formats.raw import Part, RawTable, Request
 from foldwise.tables.numbers import EXACT_BELOW
 
@@ -112,16 +112,15 @@ def _in_arrow(text: bytes, sample: _Piece, request: Request) -> _Piece | None:
 
 
 def _objects(content: Content, start: int, end: int, request: Request) -> Rows:
-    text = window(content, start, end)
-    keys, lines = check_structure(text, request.limits), text.splitlines()
-    with suppress(orjson.JSONDecodeError):
-        rows = list(map(orjson.loads, filter(bytes.strip, lines)))
-        if set(map(type, rows)) <= {dict} and sum(map(len, rows)) == keys:
+    lines = window(content, start, end).splitlines()
+    with suppress(InvalidInput):
+        rows = [decode_json(line, request.limits) for line in lines if line.strip()]
+        if set(map(type, rows)) <= {dict}:
             return rows
-    rows = []
-    for number, line in enumerate(lines, line_number(content, start)):
-        if line.strip():
-            rows.append(decode_carefully(line, number))
-            if not isinstance(rows[-1], dict):
-                raise no_table(f"Line {number} is not a JSON object.")
-    return rows
+    # Counting the lines above takes a pass over them, so it waits until one must be named.
+    number = next(
+        number
+        for number, line in enumerate(lines, line_number(content, start))
+        if line.strip() and not isinstance(decode_json(line, request.limits, number), dict)
+    )
+    raise no_table(f"Line {number} is not a JSON object.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -106,8 +107,11 @@ def all_keys(rows: Rows, request: Request) -> list[str]:
 
 def columns_from(rows: Rows, keys: list[str], first_row: int, complete: bool) -> list[pa.Array]:
     """A key that a row lacks is a gap, unless rows must be complete, as a model's must."""
+    columns: Sequence[Sequence[Any]]
     try:
-        columns = [[row[key] for row in rows] for key in keys]
+        # Row by row is twice as fast. With the spare key, even a single one gives a tuple.
+        cells = list(chain.from_iterable(map(itemgetter(*keys, keys[0]), rows))) if keys else []
+        columns = [cells[place :: len(keys) + 1] for place in range(len(keys))]
     except KeyError:
         if complete:
             rows = [_renamed(row, keys, number) for number, row in enumerate(rows, first_row)]

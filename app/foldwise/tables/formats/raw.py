@@ -26,6 +26,7 @@ class RawTable(NamedTuple):
     # Takes the columns whose text must stay as it is written, even if it is all numbers.
     parts: Callable[[Set[int]], Iterable[Part]]
     decimal: Mark | None = None  # the mark of the numbers that it parsed
+    categories: Set[str] = frozenset()  # the columns that the file itself calls categories
 
 
 @dataclass
@@ -68,6 +69,6 @@ def empty_table() -> InvalidInput:
     )
 
 
-def damaged(what: str, error: Exception) -> InvalidInput:
+def damaged(what: str, error: Exception | str) -> InvalidInput:
     detail = f"The {what} is damaged or cut short ({error!s:.200}). Save and send it again."
     return InvalidInput("damaged_table", detail)
