@@ -1,6 +1,7 @@
 """A whole job, from a spec and a table to what is stored."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from foldwise.analysis.studies import add_diagnostics
 from foldwise.core.context import Budget, Context
 from foldwise.families import FAMILIES
 from foldwise.model.answers import Description, Report
+from foldwise.model.profile import with_profile
 from foldwise.tables import read_table
 from foldwise.tuning.outcome import tune
 from foldwise.tuning.pieces import compute_piece, list_pieces
@@ -45,6 +47,9 @@ def train(
 ) -> Trained:
     context = Context(budget, spec.timeout_seconds, progress)
     outcome = tune(prepare(spec, table, test_table, context), pieces)
+    problem = outcome.prepared.problem
+    model = with_profile(outcome.model, problem.design, problem.weights, outcome.held_out)
+    outcome = replace(outcome, model=model)
     scores = score_folds(outcome)
     report = add_findings(build_report(outcome, scores), outcome, table)
     return Trained(

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from foldwise.errors import FoldwiseError, NotFound, Unavailable
 from foldwise.serving import results
 from foldwise.serving.cache import ModelCache
-from foldwise.serving.predictor import Predictor, Reading
+from foldwise.serving.predictor import Asked, Predictor, Reading
 from foldwise.storage.models import StoredModel
 from foldwise.tables import Limits, ReadOptions
 from tests.serving.support import RIDGE, records, rich_frame
@@ -125,11 +125,11 @@ def test_the_short_way_agrees_with_the_reader(predictor, rows):
             return error.detail
 
     def read():
-        return predictor.predict(rows, Reading(ReadOptions(), Limits(), None), None)
+        return predictor.predict(rows, Reading(ReadOptions(), Limits(), None), Asked())
 
     def short():
         block = predictor.plain.block(rows)
-        return read() if block is None else predictor.predict_block(block, None)
+        return read() if block is None else predictor.predict_block(block, Asked())
 
     assert outcome(short) == outcome(read)
 

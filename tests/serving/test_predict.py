@@ -178,7 +178,8 @@ def test_a_large_file_is_streamed_whole_or_refused_whole(server, grades):
     large = lines[0] + "".join(lines[1:]) * 2500
     small, answer = predict(server, grades, records(ROWS)), post(server, grades, large)
     assert answer.headers["Transfer-Encoding"] == "chunked"
-    assert answer.json() == small | {n: small[n] * 2500 for n in ("predictions", "probabilities")}
+    repeated = {name: small[name] * 2500 for name in ("predictions", "probabilities")}
+    assert answer.json() | {"warnings": []} == small | repeated  # Forty rows over and over drift.
     detail = refusal(post(server, grades, large + "12 m2,Paris,1,no,2000\n", "text/csv"))["detail"]
     assert "12 m2" in detail
     assert "100001" in detail.replace(",", "")

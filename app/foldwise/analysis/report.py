@@ -7,8 +7,18 @@ import pyarrow as pa
 
 from foldwise.core.arrays import Vector
 from foldwise.core.options import as_json
+from foldwise.metrics.curves import calibration_bins, threshold_curve
 from foldwise.metrics.held_out import baseline_metrics, constant_model, fold_metrics
-from foldwise.model.answers import CandidateReport, Description, Report, nullable, number
+from foldwise.metrics.scored import Scored
+from foldwise.model.answers import (
+    CandidateReport,
+    Description,
+    Importance,
+    Report,
+    nullable,
+    number,
+)
+from foldwise.model.fitted import Model, confusion_matrix
 from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.search import Candidate, mean_and_error
 
@@ -25,12 +35,15 @@ def describe(outcome: Outcome) -> Description:
         "features": [{"name": column.name, "type": column.type} for column in model.schema.columns],
         "classes": list(target.classes) or None,
         "rows": outcome.prepared.size.rows,
+        "importance": _importance(model),
         "coefficients": None,
     }
     if len(target.classes) == 2:
         description["positive_class"] = target.classes[target.positive]
     if model.threshold is not None:
         description["threshold"] = model.threshold
+    if costs := outcome.scoring.costs:
+        description["costs"] = costs._asdict()
     return cast(Description, description | outcome.fit.details)
 
 
@@ -113,11 +126,12 @@ def prediction_table(outcome: Outcome) -> pa.Table:
 
 
 def _held_out(outcome: Outcome) -> dict[str, Any]:
-    search, model = outcome.selected.search, outcome.model
+    search = outcome.selected.search
     if outcome.held_out is None:
         nothing = {metric.name: None for metric in search.scoring.reported}
         return {"pooled": nothing, "baseline": nothing, "confusion_matrix": None}
     scoring, outputs = outcome.scoring.pooled(outcome.held_out)
+    scored = scoring.scored(outputs)
     siblings = [other.params for other in outcome.candidates if other.search is search]
     baseline = baseline_metrics(search.scoring, search.problem.folds)
     if outcome.selected.pooled is not None and not scoring.classes:
@@ -126,11 +140,28 @@ def _held_out(outcome: Outcome) -> dict[str, Any]:
         pool, pooled = constant.pooled(constants)
         baseline[scoring.metric] = pool.score(pooled)
     return {
-        "pooled": nullable(scoring.every_metric(outputs)),
+        "pooled": nullable(scoring.every_score(scored)),
         "baseline": nullable(baseline),
-        "confusion_matrix": model.confusion(scoring, outputs),
+        "confusion_matrix": confusion_matrix(outcome.model.target, scored),
+        **_probabilities(scored),
         **search.sweep.path(siblings, outcome.selected.params),
     }
+
+
+def _probabilities(scored: Scored) -> dict[str, Any]:
+    if not scored.truth.has_probabilities or np.isnan(scored.undefined[0]):
+        return {}
+    curve = {"thresholds": threshold_curve(scored)} if scored.truth.classes == 2 else {}
+    return {"calibration": calibration_bins(scored), **curve}
+
+
+def _importance(model: Model) -> list[Importance]:
+    """A model that is a constant gives every column 0."""
+    assert model.profile
+    values = np.nan_to_num(model.profile["importance"], posinf=0)
+    shares, columns = (values / (values.sum() or 1)).tolist(), model.schema.columns
+    ranked = np.argsort(-values, kind="stable").tolist()
+    return [Importance(column=columns[j].name, value=shares[j]) for j in ranked]
 
 
 def _test(outcome: Outcome) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from foldwise.core.arrays import Matrix, Vector
+from foldwise.core.arrays import Mask, Matrix, Vector
 from foldwise.core.tasks import Task
 from foldwise.metrics import row_losses
 from foldwise.metrics.ranking import Ranking
@@ -59,6 +59,13 @@ class Metric:
         """Turn mean losses into scores, given a way to the target's variance on the same rows."""
         return mean ** (1 / self.exponent) if self.sign > 0 else 1 - mean
 
+    def influence(self, scored: Scored) -> Vector:
+        """Return one candidate's derivative by each row's weight, which gives standard errors."""
+        truth, losses = scored.truth, self.losses(scored)[0]
+        mean = truth.mean(losses)
+        slope = self.sign * (mean or 1) ** (1 / self.exponent - 1) / self.exponent
+        return np.asarray(slope * (losses - mean) / truth.weights.sum())
+
     def constant(self, truth: Truth) -> Vector:
         """Return the best constant for these rows: a number in the target's units, or logits."""
         if not truth.classes:
@@ -77,6 +84,12 @@ class ExplainedVariance(Metric):
     def finish(self, mean: Matrix, variance: Callable[[], Matrix]) -> Matrix:
         spread = variance()
         return 1 - mean / np.where(spread > 0, spread, np.nan)
+
+    def influence(self, scored: Scored) -> Vector:
+        truth, losses = scored.truth, self.losses(scored)[0]
+        squares = np.square(truth.target - truth.mean(truth.target))
+        unexplained = truth.mean(losses) / truth.mean(squares)
+        return np.asarray((unexplained * squares - losses) / (squares @ truth.weights))
 
 
 @dataclass(frozen=True)
@@ -117,20 +130,46 @@ class BalancedAccuracy(ByClass):
     def by_class(self, scored: Scored) -> Matrix:
         return scored.confusion.diagonal(axis1=1, axis2=2) / scored.truth.class_totals
 
+    def influence(self, scored: Scored) -> Vector:
+        actual, totals = scored.truth.actual, scored.truth.class_totals
+        with np.errstate(invalid="ignore"):
+            leads = (scored.labels[0] == actual) - self.by_class(scored)[0, actual]
+        return np.asarray(leads / totals[actual] / np.count_nonzero(totals))
+
 
 class F1(ByClass):
     def by_class(self, scored: Scored) -> Matrix:
-        confusion, truth = scored.confusion, scored.truth
-        f1 = 2 * confusion.diagonal(axis1=1, axis2=2) / (truth.class_totals + confusion.sum(axis=1))
-        return np.asarray(f1[:, [truth.positive]] if truth.classes == 2 else f1)
+        return np.asarray(2 * scored.confusion.diagonal(axis1=1, axis2=2) / self._sizes(scored))
+
+    def influence(self, scored: Scored) -> Vector:
+        actual, labels, sizes = scored.truth.actual, scored.labels[0], self._sizes(scored)[0]
+        with np.errstate(invalid="ignore"):
+            f1 = self.by_class(scored)[0]
+        each, lost = np.nan_to_num([1 / sizes, f1 / sizes]) / np.count_nonzero(sizes > 0)
+        return np.asarray(2 * (actual == labels) * each[actual] - lost[actual] - lost[labels])
+
+    def _sizes(self, scored: Scored) -> Matrix:
+        """Each class's actual and predicted rows; of two classes, the positive alone counts."""
+        truth = scored.truth
+        sizes = truth.class_totals + scored.confusion.sum(axis=1)
+        counts = (truth.classes > 2) | (np.arange(truth.classes) == truth.positive)
+        return np.where(counts & (sizes > 0), sizes, np.nan)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Area(ByClass):
     area: Callable[[Ranking], float]
+    area_influence: Callable[[Ranking, Vector, Mask], Vector]
 
     def by_class(self, scored: Scored) -> Matrix:
         return np.array([list(map(self.area, own.values())) for own in scored.rankings])
+
+    def influence(self, scored: Scored) -> Vector:
+        each = [
+            self.area_influence(ranking, scored.ranked[label][0], scored.truth.actual == label)
+            for label, ranking in scored.rankings[0].items()
+        ]
+        return np.asarray(np.mean(each, axis=0))
 
 
 METRICS = {
@@ -148,8 +187,20 @@ METRICS = {
         Metric("accuracy", "labels", row_losses.mistake, sign=-1),
         BalancedAccuracy("balanced_accuracy", "labels", row_losses.mistake),
         F1("f1", "labels", row_losses.mistake),
-        Area("roc_auc", "ranking", row_losses.misordered, area=Ranking.roc_auc),
-        Area("average_precision", "ranking", row_losses.misordered, area=Ranking.average_precision),
+        Area(
+            "roc_auc",
+            "ranking",
+            row_losses.misordered,
+            area=Ranking.roc_auc,
+            area_influence=Ranking.roc_auc_influence,
+        ),
+        Area(
+            "average_precision",
+            "ranking",
+            row_losses.misordered,
+            area=Ranking.average_precision,
+            area_influence=Ranking.average_precision_influence,
+        ),
         Metric("brier", "probabilities", row_losses.brier),
         Metric("cost", "labels", row_losses.cost, needs_costs=True),
     )

@@ -35,6 +35,19 @@ class Ranking(NamedTuple):
         """Return the last cut that is at least each value."""
         return np.asarray(np.searchsorted(-self.cuts, -values, "right") - 1)
 
+    def roc_auc_influence(self, values: Vector, hits: Mask) -> Vector:
+        """Return the area's derivative by each row's weight, as in DeLong's test."""
+        lead = 1 - self.misordered(values, hits) - self.roc_auc()
+        return np.asarray(lead / np.where(hits, self.true[-1], self.false[-1]))
+
+    def average_precision_influence(self, values: Vector, hits: Mask) -> Vector:
+        """A row enters the precision at its own cut, and at every lower one."""
+        at, precisions = self.places(values) - 1, self.precisions()
+        shares = np.diff(self.true) / (self.true[1:] + self.false[1:])
+        every, precise = (np.cumsum(own[::-1])[::-1][at] for own in (shares, shares * precisions))
+        gained = hits * (precisions[at] + every - self.average_precision())
+        return np.asarray((gained - precise) / self.true[-1])
+
     def misordered(self, values: Vector, hits: Mask) -> Vector:
         """Return the share of the other side that each row is ranked wrongly against.
 

@@ -46,7 +46,9 @@ class Scoring(Truth):
         return float(self.definition.scores(self.scored(outputs))[0])
 
     def every_metric(self, outputs: Matrix) -> dict[str, float]:
-        scored = self.scored(outputs)
+        return self.every_score(self.scored(outputs))
+
+    def every_score(self, scored: Scored) -> dict[str, float]:
         return {metric.name: float(metric.scores(scored)[0]) for metric in self.reported}
 
     def scored(self, outputs: Matrix) -> Scored:

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from foldwise.core.tasks import Label, Task
 from foldwise.errors import Notice
+from foldwise.metrics.curves import CalibrationBin, ThresholdPoint
 from foldwise.tables.columns import ColumnType
 
 Metrics = dict[str, float | None]
@@ -34,6 +35,11 @@ class Feature(TypedDict):
     type: ColumnType
 
 
+class Importance(TypedDict):
+    column: Annotated[str, Field(description="A feature.")]
+    value: Annotated[float, Field(description="Its share of what moves the model's score.")]
+
+
 class Description(TypedDict):
     type: str
     task: Task
@@ -44,7 +50,13 @@ class Description(TypedDict):
     rows: int
     coefficients: list[Coefficient] | None
     positive_class: NotRequired[Label]
-    threshold: NotRequired[float]
+    threshold: NotRequired[
+        Annotated[float, Field(description="The probability from which the positive is predicted.")]
+    ]
+    costs: NotRequired[Annotated[dict[str, float], Field(description="Those of the job's spec.")]]
+    importance: NotRequired[
+        Annotated[list[Importance], Field(description="Each feature once, the largest first.")]
+    ]
     support_vectors: NotRequired[int]
     margin: NotRequired[float | list[float | None] | None]
 
@@ -215,6 +227,14 @@ class Report(TypedDict):
     pooled: Metrics
     baseline: Metrics
     confusion_matrix: ConfusionMatrix | None
+    calibration: NotRequired[
+        Annotated[
+            list[CalibrationBin], Field(description="Held-out rows, in tenths by probability.")
+        ]
+    ]
+    thresholds: NotRequired[
+        Annotated[list[ThresholdPoint], Field(description="Held-out rows, at other thresholds.")]
+    ]
     test: Metrics | None
     test_rows: int | None
     test_confusion_matrix: ConfusionMatrix | None

@@ -1,7 +1,7 @@
 """A trained model: how it predicts, and the plain form in which it is stored."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -11,12 +11,14 @@ import numpy as np
 from foldwise.core.arrays import Indices, Matrix, Vector
 from foldwise.core.options import Params
 from foldwise.engines.base import Decision
+from foldwise.engines.linear_model import LinearFamily
 from foldwise.errors import Conflict, InvalidInput
 from foldwise.families import FAMILIES
 from foldwise.metrics.readout import Readout
-from foldwise.metrics.scored import Costs
+from foldwise.metrics.scored import Costs, Scored
 from foldwise.metrics.scoring import Scoring
-from foldwise.model.answers import Evaluation, nullable
+from foldwise.model.answers import ConfusionMatrix, Evaluation, nullable
+from foldwise.model.parts import Explainer, LinearExplainer
 from foldwise.model.target import Target
 from foldwise.tables.columns import Column
 from foldwise.terms.design import Block, Design, spans
@@ -25,7 +27,7 @@ from foldwise.terms.schema import Schema, name_kinds
 
 FORMAT_VERSION = 2
 # The last fields, in order. A model of format 1 has only the first two; the others stay None.
-_OPTIONAL = ("calibration", "residuals", "threshold", "costs", "metric", "power")
+_OPTIONAL = ("calibration", "residuals", "threshold", "costs", "metric", "power", "profile")
 
 
 class Prediction(NamedTuple):
@@ -65,6 +67,7 @@ class Model:
     costs: tuple[float, float] | None = None  # of a false positive and a false negative
     metric: str | None = None  # the one that selected it
     power: float | None = None  # of its Tweedie deviance
+    profile: dict[str, Any] | None = None  # of the training rows, from `with_profile`
 
     @property
     def schema(self) -> Schema:
@@ -73,6 +76,12 @@ class Model:
     @cached_property
     def decision(self) -> Callable[[Block], Decision]:
         return FAMILIES[self.type].predictor(self.encoder, self.values)
+
+    @cached_property
+    def explainer(self) -> Explainer | None:
+        if isinstance(FAMILIES[self.type], LinearFamily):
+            return LinearExplainer(self.encoder, np.asarray(self.values["coefficients"], float))
+        return self.decision if isinstance(self.decision, Explainer) else None
 
     @cached_property
     def readout(self) -> Readout:
@@ -86,7 +95,12 @@ class Model:
         )
 
     def predict(self, block: Block) -> Prediction:
-        (outputs, distances), readout = self.decision(block), self.readout
+        return self.read(self.decision(block))
+
+    def read(self, decision: Decision, threshold: float | None = None) -> Prediction:
+        """`threshold` overrides the model's own."""
+        outputs, distances = decision
+        readout = self.readout if threshold is None else replace(self.readout, threshold=threshold)
         if not readout.classes:
             return Prediction(readout.predicted(outputs))
         chances = readout.probabilities(outputs) if readout.has_probabilities else None
@@ -118,23 +132,18 @@ class Model:
         costs = self.costs and Costs(*self.costs)
         return Scoring(target, weights, costs, self.power, metric=metric, **vars(self.readout))
 
-    def outputs(self, design: Design) -> Matrix:
-        blocks = map(design.read, spans(design.size, self.encoder.layout.size))
-        return np.concatenate([self.decision(block).outputs for block in blocks])
-
     def evaluate(self, rows: Labelled) -> Evaluation:
-        outputs, scoring = self.outputs(rows.design), self.scoring(rows.target, rows.weights)
-        metrics = nullable(scoring.every_metric(outputs))
-        return Evaluation(
-            rows=len(outputs), metrics=metrics, confusion_matrix=self.confusion(scoring, outputs)
-        )
+        blocks = map(rows.design.read, spans(rows.design.size, self.encoder.layout.size))
+        outputs = np.concatenate([self.decision(block).outputs for block in blocks])
+        return self.evaluation(self.scoring(rows.target, rows.weights), outputs)
 
-    def confusion(self, scoring: Scoring, outputs: Matrix) -> Any:
-        if not self.target.classes:
-            return None
-        counts = scoring.scored(outputs).confusion[0]
-        whole = counts.astype(np.int64) if (counts == counts.round()).all() else counts
-        return {"classes": list(self.target.classes), "counts": whole.tolist()}
+    def evaluation(self, scoring: Scoring, outputs: Matrix) -> Evaluation:
+        scored = scoring.scored(outputs)
+        return Evaluation(
+            rows=len(outputs),
+            metrics=nullable(scoring.every_score(scored)),
+            confusion_matrix=confusion_matrix(self.target, scored),
+        )
 
     def to_plain(self) -> dict[str, Any]:
         columns = _Columns(self.schema, self.target, self.weights)
@@ -163,3 +172,11 @@ class Model:
         encoder = Encoder.from_plain(columns.schema, plain["encoder"])
         fit: list[Any] = [plain["values"], *map(plain.get, _OPTIONAL)]
         return cls(plain["type"], plain["params"], columns.target, columns.weights, encoder, *fit)
+
+
+def confusion_matrix(target: Target, scored: Scored) -> ConfusionMatrix | None:
+    if not target.classes:
+        return None
+    counts = scored.confusion[0]
+    whole = counts.astype(np.int64) if (counts == counts.round()).all() else counts
+    return ConfusionMatrix(classes=list(target.classes), counts=whole.tolist())

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from foldwise.core.tasks import Label
 from foldwise.errors import Notice
 
-# `predictions`, and any of `lower`, `upper`, `probabilities` and `distances`, in C order with a
-# row each. A classifier's predictions are places among its classes.
+# `predictions`, and any of `lower`, `upper`, `probabilities`, `distances` and `contributions`, in C
+# order with a row each. A classifier's predictions are places among its classes.
 Outputs = dict[str, NDArray[Any]]
 Scratch = Callable[[], AbstractContextManager[Path]]
 
@@ -30,6 +30,9 @@ class Results(NamedTuple):
     classes: Sequence[Label]
     outputs: Outputs
     warnings: list[Notice]
+    threshold: float | None = None
+    parts: Sequence[str] = ()  # the names of the contributions, shape (rows, parts, width)
+    kept: pa.Table | None = None  # input columns that go back with the predictions
 
     @property
     def rows(self) -> int:
@@ -37,42 +40,57 @@ class Results(NamedTuple):
 
     @property
     def is_small(self) -> bool:
-        return sum([values.size for values in self.outputs.values()]) <= _CELLS_A_CHUNK
+        cells = sum([values.size for values in self.outputs.values()])
+        return cells + (0 if self.kept is None else self.kept.nbytes // 8) <= _CELLS_A_CHUNK
 
     def plain(self, name: str, span: slice = slice(None)) -> Any:
         """Return an output in a form that orjson writes, with null for what is not finite."""
         values = self.outputs[name][span]
+        if name == "contributions":
+            rows = (values[..., 0] if values.shape[2] == 1 else values).tolist()
+            return [dict(zip(self.parts, row, strict=True)) for row in rows]
         if name != "predictions" or not self.classes:
             return values
         labels = (*self.classes, None)
         return [labels[place] for place in values.tolist()]
 
     def json(self) -> bytes:
+        if self.kept is not None:
+            return b"".join(self.json_chunks())
         document = {name: self.plain(name) for name in self.outputs}
         return _json({"model": self.model, **document, **self._tail()})
 
     def json_chunks(self) -> Iterator[bytes]:
         """The same bytes as `json`, a few at a time."""
         yield _json({"model": self.model})[:-1]
+        if self.kept is not None:
+            for place, name in enumerate(self.kept.column_names):
+                yield (b"," if place else b',"kept":{') + _json(name) + b":"
+                yield from _list(self.kept[place][span].to_pylist() for span in self._spans())
+            yield b"}"
         for name in self.outputs:
-            yield b',"%b":[' % name.encode()
-            for span in self._spans():
-                yield (b"," if span.start else b"") + _json(self.plain(name, span))[1:-1]
-            yield b"]"
+            yield b',"%b":' % name.encode()
+            yield from _list(self.plain(name, span) for span in self._spans())
         yield b"," + _json(self._tail())[1:]
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for span in self._spans():
-            named = (self._columns(name, values[span]) for name, values in self.outputs.items())
-            yield pa.record_batch(dict(chain.from_iterable(named)))
+            kept = pa.table({}) if self.kept is None else self.kept[span]
+            columns = [(name, kept[name].combine_chunks()) for name in kept.column_names]
+            for name, values in self.outputs.items():
+                columns += self._columns(name, values[span])
+            yield pa.record_batch([own for _, own in columns], names=[name for name, _ in columns])
 
     def _tail(self) -> dict[str, Any]:
-        if self.classes:
-            return {"classes": self.classes, "warnings": self.warnings}
-        return {"warnings": self.warnings}
+        tail: dict[str, Any] = {"classes": self.classes} if self.classes else {}
+        if self.threshold is not None:
+            tail["threshold"] = self.threshold
+        tail["warnings"] = self.warnings
+        return tail
 
     def _spans(self) -> Iterator[slice]:
-        step = max(_CELLS_A_CHUNK // max(len(self.classes), 1), 1)
+        widest = max(values[:1].size for values in self.outputs.values())
+        step = max(_CELLS_A_CHUNK // max(widest, 1), 1)
         return (slice(start, start + step) for start in range(0, max(self.rows, 1), step))
 
     def _columns(self, name: str, values: NDArray[Any]) -> list[tuple[str, pa.Array]]:
@@ -82,6 +100,10 @@ class Results(NamedTuple):
         if values.ndim == 1:
             return [(name.removesuffix("s"), _nullable(values))]
         titles = [f"probability({label})" for label in self.classes]
+        if name == "contributions":
+            whose = [f", {label}" for label in self.classes] if values.shape[2] > 1 else [""]
+            titles = [f"contribution({part}{own})" for part in self.parts for own in whose]
+            values = values.reshape(len(values), len(titles))
         if name == "distances":
             titles = [f"distance({surface})" for surface in range(values.shape[1])]
         return list(zip(titles, map(_nullable, values.T), strict=True))
@@ -114,6 +136,13 @@ def _mapped(parts: Iterable[Outputs], like: Outputs, folder: Path) -> Outputs:
         name: np.asarray(np.memmap(folder / name, values.dtype, "r")).reshape(-1, *values.shape[1:])
         for name, values in like.items()
     }
+
+
+def _list(pieces: Iterable[Any]) -> Iterator[bytes]:
+    """Write lists as one."""
+    for place, piece in enumerate(pieces):
+        yield (b"," if place else b"[") + _json(piece)[1:-1]
+    yield b"]"
 
 
 def _nullable(values: NDArray[Any]) -> pa.Array:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from foldwise.core.arrays import Indices, Mask, Vector
 from foldwise.errors import Notice, quoted
+from foldwise.model.drift import Tally
 from foldwise.terms.design import Block
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.schema import UNSEEN, Category
@@ -57,6 +58,7 @@ class Surprises:
 
     def __init__(self, expectations: Expectations) -> None:
         self.set_aside: list[Notice] = []  # The reader says here what it left out of a file.
+        self.tally: Tally | None = None  # given where the rows are to be checked for drift
         self._expectations = expectations
         self._sightings: dict[tuple[str, str], _Sighting] = {}
 
@@ -78,8 +80,9 @@ class Surprises:
         self._sight(("no_prediction", ""), "Nothing finite results", remark, rows + first_row)
 
     def notices(self) -> list[Notice]:
+        whole = self.set_aside + _drift(self.tally) if self.tally else self.set_aside
         if not self._sightings:
-            return self.set_aside
+            return whole
         # Those on whole rows name no column. They come first, and so are never left out.
         ranked = sorted(self._sightings.items(), key=lambda item: bool(item[0][1]))
         named, others = ranked[:_WARNINGS_NAMED], ranked[_WARNINGS_NAMED:]
@@ -88,7 +91,7 @@ class Surprises:
             names = quoted(list(dict.fromkeys(name for (_, name), _ in others)), _WARNINGS_NAMED)
             message = f"There are {len(others):,} more such warnings, on {names}."
             notices.append(Notice(code="more_warnings", message=message))
-        return self.set_aside + notices
+        return whole + notices
 
     def _blank_rows(self, cells: pa.Table, first_row: int) -> None:
         """The reader keeps these, so that answers line up with a sheet's rows."""
@@ -129,6 +132,18 @@ class Surprises:
         sighting = self._sightings.setdefault(key, _Sighting(subject, remark, int(rows[0])))
         sighting.rows += len(rows)
         return sighting
+
+
+def _drift(tally: Tally) -> list[Notice]:
+    drift = tally.drift()
+    names = [column["name"] for column in drift["columns"] if column["drifted"]]
+    moved = [f"column {quoted(names, _WARNINGS_NAMED)}"] if names else []
+    moved += ["the predictions"] * drift["predictions"]["drifted"]
+    message = (
+        f"These {tally.rows:,} rows differ from the training rows in {' and in '.join(moved)}. "
+        "Check how they were made; POST /models/{model}/drift gives each column's distance."
+    )
+    return [Notice(code="drift", message=message)] if moved else []
 
 
 def _day(days: float) -> str:

@@ -57,6 +57,7 @@ class RequestedOutput(msgspec.Struct):
 
 class RequestParameters(msgspec.Struct):
     interval: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
     binary_data_output: bool = False
 
 

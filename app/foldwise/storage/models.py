@@ -77,11 +77,17 @@ class Models:
             query = query.where(aliases.c.model.in_(among))
         return self._database.rows(query)
 
-    def set_alias(self, label: str, reference: str) -> StoredModel:
-        """Point `name@alias` at a model."""
+    def set_alias(self, label: str, reference: str, force: bool = False) -> StoredModel:
+        """Point `name@alias` at a model; at one of another name, only by force."""
         alias = _parse_alias(label)
         with self._database.exclusive(changes_models=True) as connection:
             model = _resolve(connection, reference)
+            if model.name not in (None, alias["name"]) and not force:
+                raise InvalidInput(
+                    "alias_name_mismatch",
+                    f'{model.id} is a version of "{model.name}", so {label} would answer with '
+                    f'another name\'s model. If that is meant, add "force": true.',
+                )
             connection.execute(aliases.delete().filter_by(**alias))
             connection.execute(aliases.insert(), {**alias, "model": model.id})
         return model

@@ -18,6 +18,7 @@ from foldwise.tables.conversion import THREADS, convert
 from foldwise.tables.description import Description
 from foldwise.tables.formats import Source, open_raw
 from foldwise.tables.formats.raw import Request
+from foldwise.tables.kept import Kept
 from foldwise.tables.options import DEFAULT_LIMITS, DEFAULT_OPTIONS, Limits, ReadOptions
 
 
@@ -56,18 +57,23 @@ def read_as(
     options: ReadOptions = DEFAULT_OPTIONS,
     limits: Limits = DEFAULT_LIMITS,
     notices: list[Notice] | None = None,
+    kept: Kept | None = None,
 ) -> Iterator[pa.RecordBatch]:
     """Yield these columns, read as they were in training. What is set aside goes to `notices`."""
     schema = pa.schema([column.field() for column in columns])
     wanted = [_as_told(column, options) for column in columns]
     scratch = source.parent if isinstance(source, Path) else None
-    request = Request(replace(options, types={}), limits, wanted, scratch)
+    kept = kept or Kept(())
+    request = Request(replace(options, types={}), limits, kept.beside(wanted), scratch)
     request.notices = request.notices if notices is None else notices
     raw, first_row = open_raw(source, request), 1
     semicolons = request.form.get("separator") == ";" and raw.decimal != "point"
-    with closing(ThreadPool(THREADS).stream(lambda part: part(), raw.parts(set()))) as batches:
+    with closing(
+        ThreadPool(THREADS).stream(lambda part: part(), raw.parts(kept.places))
+    ) as batches:
         for raws in batches:
-            pairs = [(c, examine_as(r, c)) for c, r in zip(wanted, raws, strict=True)]
+            kept.add(raws)
+            pairs = [(c, examine_as(r, c)) for c, r in zip(wanted, raws, strict=False)]
             if request.form["format"] == "csv" and not options.decimal:
                 numbers = [(c, cells.census()) for c, cells in pairs if c.type == "number"]
                 check_new_marks(numbers, semicolons, first_row)

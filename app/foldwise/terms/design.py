@@ -55,6 +55,11 @@ class Design:
         subset.source_rows = self.source_rows[rows]
         return subset
 
+    def level_counts(self) -> list[Indices]:
+        """Count each category's codes, none of which may be unseen."""
+        pairs = zip(self.schema.categories, self._codes, strict=True)
+        return [np.bincount(codes[self.source_rows], minlength=own.size) for own, codes in pairs]
+
     def read(self, rows: Indices | slice = slice(None)) -> Block:
         return self.read_together([rows])[0]
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.models import Example
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from typing_extensions import TypedDict
 
 from foldwise.api.openapi import EXAMPLE_MODEL
@@ -39,6 +39,7 @@ class AliasTarget(BaseModel, extra="forbid"):
     """The model's id, or anything else that names it just now."""
 
     model: str
+    force: bool = Field(False, description="Allows a model of another name than the alias's.")
 
 
 _CONTENT = {"schema": AliasTarget.model_json_schema(), "example": {"model": EXAMPLE_MODEL}}
@@ -62,7 +63,9 @@ async def set_alias(request: Request, service: Services, alias: AliasInPath) -> 
     except ValidationError as error:
         detail = f'{describe_mistakes(error.errors())} Send {{"model": "m_..."}}.'
         raise InvalidInput("invalid_request", detail) from error
-    model = await run_in_threadpool(service.store.models.set_alias, alias, target.model)
+    model = await run_in_threadpool(
+        service.store.models.set_alias, alias, target.model, target.force
+    )
     return Alias(alias=alias, model=model.id)
 
 

@@ -23,7 +23,7 @@ from foldwise.errors import InvalidInput, Notice
 from foldwise.jobs.readers import SMALL_BYTES
 from foldwise.logs import request_id
 from foldwise.serving import tensors
-from foldwise.serving.predictor import Predictor, Reading
+from foldwise.serving.predictor import Asked, Predictor, Reading
 from foldwise.serving.results import Results
 from foldwise.serving.tensors import Datatype, InferenceRequest
 from foldwise.storage.models import StoredModel
@@ -208,7 +208,7 @@ def _answer_at_once(
 ) -> _Answer | None:
     columns = predictor.model.schema.columns
     asked, table = tensors.read_request(body, json_bytes, columns, service.limits)
-    results = predicted_at_once(service, predictor, table, len(body), _AS_SENT, _interval(asked))
+    results = predicted_at_once(service, predictor, table, len(body), _AS_SENT, _wanted(asked))
     return None if results is None else _written(predictor.stored, asked, results, identity)
 
 
@@ -218,15 +218,18 @@ def _answer(
     text, columns = whole_json(body, reading.limits), predictor.model.schema.columns
     asked, table = tensors.read_request(text, json_bytes, columns, reading.limits)
     block = predictor.plain.block(table)
-    results = predictor.predict(block or table, reading, _interval(asked))
+    results = predictor.predict(block or table, reading, _wanted(asked))
     # This protocol's answer is written whole, so a large one is work for a reader process.
     reading.limits.check("decompressed_bytes", sum(v.nbytes for v in results.outputs.values()))
     answer = _written(predictor.stored, asked, results, identity)
     return answer._replace(content=PickleBuffer(answer.content))  # So it can travel in a file.
 
 
-def _interval(asked: InferenceRequest) -> float | None:
-    return asked.parameters.interval if asked.parameters else None
+def _wanted(asked: InferenceRequest) -> Asked:
+    """Distances that are too many to send unasked are sent if the request names them."""
+    given = asked.parameters or tensors.RequestParameters()
+    named = any(output.name == "distances" for output in asked.outputs or ())
+    return Asked(given.interval, given.threshold, distances=named or None)
 
 
 def _written(

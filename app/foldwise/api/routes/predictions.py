@@ -1,35 +1,31 @@
-"""Predicting new rows, and scoring a model on rows with known targets."""
+"""Predicting new rows."""
 
 import json
 import math
 from contextlib import suppress
 from typing import Annotated, Any, NotRequired
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from foldwise.api import metrics, tabular
-from foldwise.api.answers import json_answer
 from foldwise.api.middleware.shortcut import direct
+from foldwise.api.new_rows import DatasetInQuery, new_rows
 from foldwise.api.openapi import table_body
 from foldwise.api.routes.models import ModelInPath, ModelInQuery
 from foldwise.api.service import Service, Services
 from foldwise.api.threads import read_rows, streamed
-from foldwise.api.uploads import Content, Options, received_file
+from foldwise.api.uploads import Options
 from foldwise.core.tasks import Label
 from foldwise.errors import FoldwiseError, Notice
 from foldwise.jobs.readers import SMALL_BYTES
-from foldwise.serving.predictor import Evaluated, Predictor, Reading
+from foldwise.serving.predictor import Asked, Predictor, Reading
 from foldwise.serving.results import Results
 from foldwise.tables import ReadOptions, decode_json
 
 router = APIRouter(tags=["Predictions"])
-
-Interval = Annotated[
-    float | None,
-    Query(gt=0, lt=1, description="Adds `lower` and `upper`, which hold this share of new rows."),
-]
 
 _FEW_ROWS_BYTES = 8 * 2**10
 # nginx allows 4 kB for all of an answer's headers.
@@ -37,28 +33,61 @@ _HEADER_BYTES = 3000
 _VARY = {"Vary": "Accept"}
 
 
+Numbers = list[float | None]
+
+
 class Predictions(TypedDict):
     """Each list has an entry a row. CSV and Arrow answers have `Foldwise-Warnings` as a header."""
 
-    model: str
-    predictions: list[Label | None]
-    lower: NotRequired[list[float | None]]
-    upper: NotRequired[list[float | None]]
-    classes: NotRequired[list[Label]]
-    probabilities: NotRequired[list[list[float | None]]]
-    distances: NotRequired[list[float | list[float | None] | None]]
-    warnings: list[Notice]
+    model: Annotated[str, Field(description="The id of the model that answered.")]
+    kept: NotRequired[Annotated[dict[str, list[Any]], Field(description="The columns of `keep`.")]]
+    predictions: Annotated[list[Label | None], Field(description="A number, or a class.")]
+    lower: NotRequired[Annotated[Numbers, Field(description="With `interval`: its lower end.")]]
+    upper: NotRequired[Annotated[Numbers, Field(description="With `interval`: its upper end.")]]
+    classes: NotRequired[Annotated[list[Label], Field(description="A classifier's, sorted.")]]
+    probabilities: NotRequired[Annotated[list[Numbers], Field(description="One for each class.")]]
+    threshold: NotRequired[
+        Annotated[float, Field(description="The probability from which the positive is predicted.")]
+    ]
+    distances: NotRequired[
+        Annotated[Numbers | list[Numbers], Field(description="From an SVM's separating surfaces.")]
+    ]
+    contributions: NotRequired[
+        Annotated[
+            list[dict[str, float | Numbers | None]],
+            Field(
+                description="With `explain`: the score's parts. Past two classes, each is a list."
+            ),
+        ]
+    ]
+    warnings: Annotated[list[Notice], Field(description="What training never saw, and drift.")]
 
+
+async def read_asked(
+    interval: Annotated[
+        float | None,
+        Query(gt=0, lt=1, description="Adds `lower` and `upper`, which hold this share of rows."),
+    ] = None,
+    threshold: Annotated[
+        float | None, Query(ge=0, le=1, description="For two classes: overrides the model's.")
+    ] = None,
+    explain: Annotated[bool, Query(description="Adds each column's `contributions`.")] = False,
+    distances: Annotated[
+        bool | None, Query(description="Whether to send an SVM's. True up to ten classes.")
+    ] = None,
+    keep: Annotated[str, Query(description="Input columns to send back, as `id,region`.")] = "",
+) -> Asked:
+    kept = dict.fromkeys(filter(None, map(str.strip, keep.split(","))))
+    return Asked(interval, threshold, explain, distances, tuple(kept))
+
+
+Asking = Annotated[Asked, Depends(read_asked)]
 
 _PREDICT: dict[str, Any] = {
     "response_model": Predictions,
     "responses": tabular.OTHER_FORMATS,
     "openapi_extra": table_body({"area": [48, 80], "rooms": [2, 3]}, "area,rooms\n48,2\n80,3\n"),
 }
-_LABELLED = table_body(
-    {"area": [48, 80], "rooms": [2, 3], "rent": [700, 1010]},
-    "area,rooms,rent\n48,2,700\n80,3,1010\n",
-)
 
 
 @router.post("/models/{model}/predict", **_PREDICT)
@@ -68,20 +97,23 @@ async def predict(
     service: Services,
     options: Options,
     model: ModelInPath,
-    interval: Interval = None,
+    asked: Asking,
+    dataset: DatasetInQuery = None,
 ) -> Response:
     """Predict a JSON table, or any file that `/datasets` reads. `Accept` chooses the format."""
     predictor = await service.cache.get(model)
-    async with received_file(request, service) as content:
+    async with new_rows(request, service, options, dataset) as content:
         source, size = _decoded(content, service)
-        results = predicted_at_once(service, predictor, source, size, options, interval)
+        results = predicted_at_once(service, predictor, source, size, options, asked)
         if results is None:
             work = predictor.predict
-            results = await read_rows(request, service, work, content, options, interval)
+            results = await read_rows(request, service, work, content, options, asked)
     metrics.count_predictions(predictor.stored.name, results.rows, results.warnings)
     media_type = tabular.chosen_format(request.headers.get("accept", ""))
     if media_type != tabular.JSON:
         headers = {"Foldwise-Model": results.model, "Foldwise-Warnings": _header(results.warnings)}
+        if results.threshold is not None:
+            headers["Foldwise-Threshold"] = repr(results.threshold)
         return tabular.table_answer(results.batches(), media_type, headers)
     if results.is_small:
         return Response(results.json(), 200, _VARY, media_type)
@@ -95,24 +127,11 @@ async def predict_by_query(
     service: Services,
     options: Options,
     model: ModelInQuery,
-    interval: Interval = None,
+    asked: Asking,
+    dataset: DatasetInQuery = None,
 ) -> Response:
     """The same as `/models/{model}/predict`."""
-    return await predict(request, service, options, model, interval)
-
-
-@router.post("/models/{model}/evaluate", response_model=Evaluated, openapi_extra=_LABELLED)
-async def evaluate(
-    request: Request,
-    service: Services,
-    options: Options,
-    model: ModelInPath,
-    weighted: Annotated[bool, Query(description="Whether to read the job's `weights`.")] = True,
-) -> Response:
-    """Every metric of the model's task, on new rows that hold the target."""
-    work = (await service.cache.get(model)).evaluate
-    async with received_file(request, service) as content:
-        return json_answer(await read_rows(request, service, work, content, options, weighted))
+    return await predict(request, service, options, model, asked, dataset)
 
 
 def predicted_at_once(
@@ -121,20 +140,22 @@ def predicted_at_once(
     source: object,
     size: float,
     options: ReadOptions,
-    interval: float | None,
+    asked: Asked,
 ) -> Results | None:
     """Predict what a body of `size` bytes held, if that is quick enough for the event loop."""
-    if size <= SMALL_BYTES and (block := predictor.plain.block(source)) is not None:
-        return predictor.predict_block(block, interval) if predictor.is_quick(block.rows) else None
+    block = predictor.plain.block(source) if size <= SMALL_BYTES and not asked.keep else None
+    if block is not None:
+        quick = predictor.is_quick(block.rows, asked)
+        return predictor.predict_block(block, asked) if quick else None
     # A file may unpack to any size, but each cell of a JSON table took two bytes or more.
     few = isinstance(source, dict | list) and size <= _FEW_ROWS_BYTES
-    if few and predictor.is_quick(int(size) // (2 * len(predictor.model.schema.columns))):
+    if few and predictor.is_quick(int(size) // (2 * len(predictor.model.schema.columns)), asked):
         reading = Reading(options, service.limits, service.store.blobs.scratch)
-        return predictor.predict(source, reading, interval)
+        return predictor.predict(source, reading, asked)
     return None
 
 
-def _decoded(content: Content, service: Service) -> tuple[object, float]:
+def _decoded(content: object, service: Service) -> tuple[object, float]:
     """Return a small body's JSON and its size; or else the content, for the reader to open."""
     if isinstance(content, bytes) and len(content) <= SMALL_BYTES and content[:1] in b"{[":
         with suppress(FoldwiseError):  # It may be JSON Lines; if not, the reader will say why.
