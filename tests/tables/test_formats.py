@@ -237,7 +237,7 @@ def test_the_column_limit(name):
         lambda: written(ipc(pa.ipc.new_stream, compression="zstd"), {"x": ["a" * 2 * 10**6]}),
         lambda: WRITERS["xlsx"]({"x": ["long" * 1000] * 1000}),
         lambda: json.dumps([{f"k{n}": 1} for n in range(1000)]),
-        lambda: "1 1000:1\n" * 1000,
+        lambda: "1 100:1\n" * 2000,
     ],
 )
 def test_a_small_file_that_unpacks_to_too_much(make):

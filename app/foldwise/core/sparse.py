@@ -41,6 +41,10 @@ class Sparse(NamedTuple):
     def take(self, rows: Indices) -> "Sparse":
         return Sparse(*_take(*self, rows))
 
+    def renumbered(self, indices: Indices) -> "Sparse":
+        """Give each value a new column, and drop those whose column is -1."""
+        return Sparse(*_kept(self.starts, indices, self.values))
+
     def to_scipy(self, width: int) -> sparse.csr_array:
         return sparse.csr_array((self.values, self.indices, self.starts), (self.rows, width))
 
@@ -72,6 +76,14 @@ def _take(
             taken_indices[bounds[i] + k] = indices[starts[row] + k]
             taken_values[bounds[i] + k] = values[starts[row] + k]
     return bounds, taken_indices, taken_values
+
+
+@compiled
+def _kept(starts: Indices, indices: Indices, values: Vector) -> tuple[Indices, Indices, Vector]:
+    bounds, kept = np.zeros_like(starts), indices >= 0
+    for row in range(len(starts) - 1):
+        bounds[row + 1] = bounds[row] + kept[starts[row] : starts[row + 1]].sum()
+    return bounds, indices[kept], values[kept]
 
 
 @compiled

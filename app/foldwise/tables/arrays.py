@@ -16,6 +16,7 @@ from foldwise.errors import InvalidInput, quoted
 from foldwise.tables.columns import ARROW_TYPES
 from foldwise.tables.numbers import EXACT_BELOW
 from foldwise.tables.shapes import text_bytes
+from foldwise.tables.sparse import SPARSE, from_objects
 
 TEXT, DOUBLE, BOOLEAN, TIME = (ARROW_TYPES[t] for t in ("text", "number", "boolean", "datetime"))
 
@@ -35,6 +36,8 @@ def from_python(cells: Sequence[Any], name: str, first_row: int = 1) -> pa.Array
             return pa.array(cells, DOUBLE)
         except (pa.ArrowInvalid, OverflowError):
             pass  # Whole numbers too long for a double keep their digits as text.
+    if types == {dict} and (sparse := from_objects(cells)) is not None:
+        return sparse
     if types & {list, dict}:
         row = next(row for row, cell in enumerate(cells) if isinstance(cell, list | dict))
         raise _not_flat(name, f"row {row + first_row} holds a list or an object")
@@ -70,12 +73,14 @@ def from_arrow(cells: pa.Array, name: str) -> pa.Array:
         return pa.array(seconds)
     if types.is_fixed_size_binary(kind):
         return pa.array([cell and cell.hex() for cell in cells.to_pylist()], TEXT)
+    if types.is_map(kind) and types.is_integer(kind.key_type) and _is_number(kind.item_type):
+        return cells.cast(SPARSE)
     if types.is_nested(kind):
         raise _not_flat(name, f"its type is {kind!s:.80}")
     if types.is_decimal(kind):
         return cells.cast(TEXT).cast(DOUBLE)  # The direct cast is off in the last digit.
     try:
-        return cells.cast(DOUBLE if types.is_floating(kind) or types.is_integer(kind) else TEXT)
+        return cells.cast(DOUBLE if _is_number(kind) else TEXT)
     except pa.ArrowInvalid:
         if not types.is_integer(kind):
             raise _not_flat(name, "it holds bytes that are not text") from None
@@ -88,6 +93,12 @@ def concatenated(raws: Sequence[pa.Array]) -> pa.Array:
 
 
 def as_text(raw: pa.Array) -> pa.Array:
+    if raw.type == SPARSE:
+        raise InvalidInput(
+            "nested_value",
+            "A column that needs one plain value in each row holds objects of indices and numbers. "
+            "Give it plain values, or upload it with types=COLUMN:sparse.",
+        )
     if raw.type == DOUBLE:
         if np.abs(doubles(raw)).max(initial=0) < EXACT_BELOW:
             with suppress(pa.ArrowInvalid):  # Whole numbers, such as ids, need no Python loop.
@@ -131,6 +142,10 @@ def masked(cells: pa.Array, valid: NDArray[np.bool_]) -> pa.Array:
 def doubles(cells: pa.Array) -> NDArray[np.float64]:
     """View the values without a copy. The place of a null holds anything."""
     return np.frombuffer(cells.buffers()[1], np.float64, len(cells), 8 * cells.offset)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
 
 
 def _not_flat(name: str, why: str) -> InvalidInput:

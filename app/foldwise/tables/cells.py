@@ -16,6 +16,7 @@ from foldwise.tables.dates import parse_dates
 from foldwise.tables.kinds import Kind, Parsed
 from foldwise.tables.numbers import EXACT_BELOW, parse_numbers, sure_mark
 from foldwise.tables.shapes import ZERO, text_bytes
+from foldwise.tables.sparse import SPARSE, checked
 from foldwise.tables.words import TRUTH, word_kinds
 
 # A cast that fails costs ten times one that works, so a few cells are looked at first.
@@ -23,7 +24,7 @@ _GLANCE = 8
 _WHOLE = re.compile(r"-?[0-9]{1,15}")
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+)?")
 _FIRST_TICK, _LAST_TICK = np.array([datetime.min, datetime.max], "M8[us]").astype(np.int64)
-_TYPED_KINDS = {DOUBLE: Kind.NUMBER, BOOLEAN: Kind.BOOLEAN, TIME: Kind.DATE}
+_TYPED_KINDS = {DOUBLE: Kind.NUMBER, BOOLEAN: Kind.BOOLEAN, TIME: Kind.DATE, SPARSE: Kind.SPARSE}
 
 
 class Seen(NamedTuple):
@@ -78,7 +79,10 @@ class Typed(NamedTuple):
         return self.values.type == ARROW_TYPES[column.type] and not miscast
 
     def read(self, column: Column, first_row: int) -> pa.Array:
-        return self.values if self.suits(column) else Spelled(self.raw).read(column, first_row)
+        if not self.suits(column):
+            return Spelled(self.raw).read(column, first_row)
+        sparse = self.kind == Kind.SPARSE
+        return checked(self.values, column.name, first_row) if sparse else self.values
 
 
 class Spelled:
@@ -113,6 +117,8 @@ class Spelled:
             truths = [TRUTH.get(cell.lower()) for cell in self.spellings.to_pylist()]
             values, fits = np.array(truths, bool), np.array([t is not None for t in truths], bool)
             kinds = self._words
+        elif column.type == "sparse":  # Only a gap can be spelt, and it holds no value.
+            kinds, fits = self._words, np.zeros(len(self._words), bool)
         else:
             kinds = (parsed := self._parse(column.type)).kinds
             usual, other = _readings(column)
@@ -122,6 +128,8 @@ class Spelled:
         if (wrong := ~(fits | gaps)).any():
             cell, kind = self._first(wrong), Kind(kinds[wrong.argmax()])
             raise misfit(column, kind, cell._replace(row=cell.row + first_row))
+        if column.type == "sparse":
+            return checked(pa.nulls(len(self.raw), SPARSE), column.name, first_row)
         return pa.array(values, ARROW_TYPES[column.type], mask=gaps).take(self._places)
 
     @property
@@ -174,6 +182,7 @@ def misfit(column: Column, kind: Kind, cell: Seen) -> InvalidInput:
             f"but {where}. Fix the cell, or set day_first={str(not column.day_first).lower()}.",
         )
     holds = {"number": "finite numbers", "datetime": "dates", "boolean": "true and false"}
+    holds["sparse"] = 'objects such as {"3": 0.5}'
     return InvalidInput(
         "invalid_cell",
         f"Column {name} holds {holds[column.type]}, but {where}. Fix or empty the cell, or "

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 import pyarrow as pa
 
-ColumnType = Literal["number", "category", "boolean", "datetime", "text"]
+ColumnType = Literal["number", "category", "boolean", "datetime", "text", "sparse"]
 Mark = Literal["point", "comma"]
 
 ARROW_TYPES: dict[ColumnType, pa.DataType] = {
@@ -17,6 +17,7 @@ ARROW_TYPES: dict[ColumnType, pa.DataType] = {
     "boolean": pa.bool_(),
     "datetime": pa.timestamp("us"),
     "text": pa.string(),
+    "sparse": pa.map_(pa.int32(), pa.float64()),
 }
 _METADATA_KEY = b"foldwise"
 _NUMERAL = re.compile(r"[+-]?[0-9]{1,25}(\.[0-9]{0,25})?([eE][+-]?[0-9]{1,3})?")
@@ -36,6 +37,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     day_first: bool | None = None
     folded: bool = False  # "Paris" and "PARIS" are one level
     by_value: bool = False  # "01234", "1234" and "1234.0" are one level
+    first_index: int = 0  # of a sparse column: 1 if its LIBSVM file counted from 1
 
     @property
     def holds_labels(self) -> bool:

@@ -1,7 +1,8 @@
 """What a user is told about a stored table."""
 
-from typing import Literal, NotRequired
+from typing import Annotated, Literal, NotRequired
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from foldwise.errors import Notice
@@ -36,6 +37,9 @@ class ColumnSummary(TypedDict):
     day_first: NotRequired[bool]
     levels: NotRequired[int]
     commonest: NotRequired[list[Level]]
+    values: NotRequired[Annotated[int, Field(description="How many a sparse column holds.")]]
+    first_index: NotRequired[Annotated[int, Field(description="Where its indices start: 0 or 1.")]]
+    last_index: NotRequired[Annotated[int, Field(description="Its highest index.")]]
 
 
 class Description(TypedDict):

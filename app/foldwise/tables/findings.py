@@ -12,7 +12,7 @@ _DATE_NAME = re.compile(r"(?<![a-z])(date|datum|fecha|day|when)(?![a-z])", re.IG
 # 1954 to 2064 as a spreadsheet's count of days, and 1900 to 2100 written as 20241231.
 _DATE_NUMBERS = (20_000, 60_000), (19_000_101, 21_001_231)
 _MESSAGES = {
-    "text_column": "Ids or free text, which training leaves out: {}. To train on one, upload "
+    "text_column": "Ids, which training leaves out: {}. To train on one, upload "
     "with types=COLUMN:category or types=COLUMN:number.",
     "empty_column": "No values, so left out of training: {}.",
     "index_column": "Set aside as a row index, since it comes first and has no name: {}. To keep "

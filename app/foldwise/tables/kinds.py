@@ -25,10 +25,11 @@ class Kind(IntEnum):
     DAY_FIRST = 14  # 13/4/2024
     MONTH_FIRST = 15  # 4/13/2024
     UNSURE_ORDER = 16  # 3/4/2024
+    SPARSE = 17  # {"3": 0.5}
 
 
 NUMBERS = frozenset(kind for kind in Kind if Kind.NUMBER <= kind <= Kind.UNSURE_COMMA)
-DATES = frozenset(kind for kind in Kind if kind >= Kind.DATE)
+DATES = frozenset(kind for kind in Kind if Kind.DATE <= kind < Kind.SPARSE)
 
 
 class Parsed(NamedTuple):

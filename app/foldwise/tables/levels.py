@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from foldwise.errors import quoted
 from foldwise.tables.columns import Column, ColumnType
+from foldwise.tables.prose import are_sentences, is_free_text
 from foldwise.tables.tally import Tally
 
 # Among fewer values than this, all may differ by chance.
@@ -57,13 +58,20 @@ def settle_labels(name: str, tally: Tally, asked: ColumnType | None) -> Settled:
     levels = tally.levels()
     filled = sum(levels.values())
     distinct = tally.overflowed or (filled >= FEWEST_IDS and len(levels) > _NEARLY_ALL * filled)
-    if asked == "text" or (distinct and not asked):
-        return Settled(Column(name, "text"), () if asked else (Finding("text_column"),))
+    if asked == "text" or (not asked and are_sentences(levels)):
+        return Settled(Column(name, "text"))
+    if distinct and not asked:
+        return _as_text(name, tally)
     by_value = not tally.overflowed and _stay_apart(levels, Column(name, "category", by_value=True))
     column = Column(name, "category", folded=not asked, by_value=by_value)
     if asked:
         return Settled(column, levels=None if tally.overflowed else levels)
     return _folded(column, levels)
+
+
+def _as_text(name: str, tally: Tally) -> Settled:
+    findings = () if is_free_text(tally.sample) else (Finding("text_column"),)
+    return Settled(Column(name, "text"), findings)
 
 
 def _stay_apart(levels: Iterable[str], column: Column) -> bool:

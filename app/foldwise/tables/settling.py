@@ -17,6 +17,7 @@ _FAMILIES: dict[ColumnType, frozenset[Kind]] = {
     "number": NUMBERS,
     "datetime": DATES,
     "boolean": frozenset({Kind.BOOLEAN}),
+    "sparse": frozenset({Kind.SPARSE}),
 }
 _WHOLE = frozenset({Kind.NUMBER, Kind.CODE})
 # With a smaller share of other cells, those are slips; with a larger, the column is a mixture.
@@ -33,7 +34,11 @@ def settle(raw: RawTable, tallies: Sequence[Tally], request: Request) -> list[Se
         in_file.add(Kind.POINT if raw.decimal == "point" else Kind.COMMA)
     conventions, plan = Conventions(request, in_file), []
     for name, tally, majority in zip(raw.names, tallies, types, strict=True):
-        if asked := request.options.types.get(name):
+        asked = request.options.types.get(name)
+        if (asked or majority) == "sparse":
+            plan.append(Settled(Column(name, "sparse", first_index=raw.first_index)))
+            continue
+        if asked:
             plan.append(_of_type(name, tally, asked, conventions))
             continue
         settled = _guessed(name, tally, majority, conventions)

@@ -11,15 +11,16 @@ from foldwise.tables.arrays import doubles
 from foldwise.tables.columns import ColumnType
 from foldwise.tables.description import ColumnSummary, Level
 from foldwise.tables.levels import Settled
+from foldwise.tables.sparse import rows_of
 
 _COMMONEST, _LONGEST_LEVEL = 5, 200
 
 
 class Summary:
-    __slots__ = ("_high", "_low", "_missing", "_rows", "_true")
+    __slots__ = ("_high", "_last_index", "_low", "_missing", "_rows", "_true", "_values")
 
     def __init__(self) -> None:
-        self._rows = self._missing = self._true = 0
+        self._rows = self._missing = self._true = self._values = self._last_index = 0
         self._low, self._high = math.inf, -math.inf
 
     def add(self, values: pa.Array, kind: ColumnType) -> None:
@@ -29,6 +30,11 @@ class Summary:
             return
         if kind == "boolean":
             self._true += values.true_count
+        elif kind == "sparse":
+            _, indices, present = rows_of(values)
+            self._values += len(present)
+            self._last_index = int(indices.max(initial=self._last_index))
+            self._widen(float(present.min(initial=0)), float(present.max(initial=0)))
         elif kind == "number" and not values.null_count:
             numbers = doubles(values)
             self._widen(float(numbers.min()), float(numbers.max()))
@@ -40,12 +46,15 @@ class Summary:
         column = settled.column
         told = ColumnSummary(name=column.name, type=column.type, missing=self._missing)
         if self._low <= self._high:
-            shown = float if column.type == "number" else _date
+            shown = _date if column.type == "datetime" else float
             told["min"], told["max"] = shown(self._low), shown(self._high)
         if column.decimal != "point":
             told["decimal"] = column.decimal
         if column.day_first is not None:
             told["day_first"] = column.day_first
+        if column.type == "sparse":
+            told["values"] = self._values
+            told["first_index"], told["last_index"] = column.first_index, self._last_index
         if column.type == "boolean":
             false = self._rows - self._missing - self._true
             counts = [Level(value=True, count=self._true), Level(value=False, count=false)]

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from foldwise.tables.cells import Census, Seen, Spelled, Typed
 from foldwise.tables.kinds import Kind
+from foldwise.tables.prose import sample_of
 
 # A column with more distinct values than this, or more text in them, is not counted further.
 _MOST_LEVELS, _MOST_LEVEL_BYTES = 100_000, 32 * 2**20
@@ -13,12 +14,13 @@ _LABEL_KINDS = Kind.WORD, Kind.CODE
 
 
 class Tally:
-    __slots__ = ("_counts", "_spellings", "census", "overflowed", "uncounted", "units")
+    __slots__ = ("_counts", "_spellings", "census", "overflowed", "sample", "uncounted", "units")
 
     def __init__(self) -> None:
         self.census: Census = {}
         self.units: dict[str, str] = {}  # each currency or percent sign, with a cell that has it
         self.overflowed = False
+        self.sample: list[str] = []  # of the first spellings, which outlasts an overflow
         self.uncounted = False  # some batch was plain numbers or dates, and its levels not counted
         self._spellings: list[pa.Array] = []
         self._counts: list[NDArray[np.int64]] = []
@@ -35,6 +37,7 @@ class Tally:
         if not (labels or census.keys() & _LABEL_KINDS or census.keys() <= {Kind.GAP_WORD}):
             self.uncounted = True
         elif not self.overflowed:
+            self.sample = self.sample or sample_of(cells.spellings)
             self._spellings.append(cells.spellings)
             self._counts.append(cells.counts)
             if len(self._spellings) > 1 or len(cells.spellings) > _MOST_LEVELS:

@@ -6,7 +6,7 @@ the design matrix, with `Statistics` that each fold learns from its own training
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
@@ -73,6 +73,20 @@ class Statistics:
     low: Vector  # the numbers' range
     high: Vector
     factors: Sequence[Vector] = field(default=())  # for the terms of each sparse source
+
+
+class Names(Sequence[str]):
+    """Names that are made when asked for, since there may be millions."""
+
+    def __init__(self, size: int, name: Callable[[int], str]) -> None:
+        self._terms, self._name = range(size), name
+
+    def __len__(self) -> int:
+        return len(self._terms)
+
+    def __getitem__(self, term: Any) -> Any:
+        chosen = self._terms[term]
+        return list(map(self._name, chosen)) if isinstance(term, slice) else self._name(chosen)
 
 
 class Terms(ABC):

@@ -4,14 +4,16 @@ Terms are stored as [numbers | products | gap flags | levels | sparse]. `Layout.
 order in which users read them.
 """
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from foldwise.core.arrays import Indices
-from foldwise.terms.base import Run, Scale, SparseTerms, Terms
+from foldwise.terms.base import Names, Run, Scale, SparseTerms, Terms
 from foldwise.terms.categories import Levels
 from foldwise.terms.numbers import Gaps
 from foldwise.terms.polynomial import Polynomial
@@ -86,8 +88,15 @@ class Layout:
         return self.levels.places
 
     @cached_property
-    def names(self) -> list[str]:
-        return list(chain.from_iterable(group.names() for group, _ in self.groups))
+    def names(self) -> Sequence[str]:
+        names = [group.names() for group, _ in self.groups]
+        starts = [span.start for _, span in self.groups]
+
+        def name(term: int) -> str:
+            group = bisect_right(starts, term) - 1
+            return str(names[group][term - starts[group]])
+
+        return Names(self.size, name)
 
     @cached_property
     def columns(self) -> Indices:

@@ -16,13 +16,15 @@ from foldwise.terms.base import Feature, Settings, Source, Transform
 from foldwise.terms.block import Block
 from foldwise.terms.calendar import Cycle, Days
 from foldwise.terms.categories import UNSEEN, Category, Coder
+from foldwise.terms.entries import Entries
 from foldwise.terms.numbers import Number, transformed
 from foldwise.terms.sparse import SparseSource
+from foldwise.terms.text import Words
 
 __all__ = ["UNSEEN", "Category", "Coder", "Number", "Schema", "Transform", "transformed"]
 
 # Every kind of source. Each is a `Number`, a `Category` or a `SparseSource`.
-KINDS: tuple[type[Source], ...] = (Number, Category, Days, Cycle)
+KINDS: tuple[type[Source], ...] = (Number, Category, Days, Cycle, Words, Entries)
 
 
 def _any(form: type[Source]) -> Any:

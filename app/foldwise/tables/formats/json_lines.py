@@ -13,10 +13,17 @@ import pyarrow.json
 from foldwise.errors import InvalidInput
 from foldwise.tables.arrays import DOUBLE, TEXT, doubles
 from foldwise.tables.formats.content import Content, line_end, line_number, line_pieces, window
-from foldwise.tables.formats.json_table import Rows, all_keys, columns_from, no_table
+from foldwise.tables.formats.json_table import (
+    Rows,
+    all_keys,
+    columns_from,
+    no_table,
+    with_sparse_cells,
+)
 from foldwise.tables.formats.json_text import decode_json
 from foldwise.tables.formats.raw import Part, RawTable, Request
 from foldwise.tables.numbers import EXACT_BELOW
+from foldwise.tables.sparse import SPARSE
 
 # As Python objects, a piece takes about ten times its bytes.
 _PIECE_BYTES = 8 * 2**20
@@ -52,7 +59,7 @@ def read_json_lines(content: Content, request: Request) -> RawTable:
     def parts(_: object) -> Iterator[Part]:
         first_row = 1
         for span in spans:
-            rows = _objects(content, *span, request)
+            rows = with_sparse_cells(_objects(content, *span, request), request)
             yield partial(columns_from, rows, names, first_row, True)
             first_row += len(rows)
 
@@ -93,6 +100,8 @@ def _parse(content: Content, start: int, end: int, first_row: int, request: Requ
     sample = in_python(sampled)
     if sampled == end:
         return sample
+    if any(cells.type == SPARSE for cells in sample.columns.values()):
+        return in_python(end)
     return _in_arrow(window(content, start, end), sample, request) or in_python(end)
 
 

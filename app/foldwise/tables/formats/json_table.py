@@ -12,6 +12,7 @@ from foldwise.errors import InvalidInput, quoted
 from foldwise.tables.arrays import from_python
 from foldwise.tables.formats.raw import RawTable, Request, batch_rows
 from foldwise.tables.names import match_names
+from foldwise.tables.sparse import nested
 
 JsonTable = dict[str, Any] | list[Any]
 Rows = list[dict[str, Any]]
@@ -87,12 +88,20 @@ def _from_objects(rows: Rows, request: Request) -> RawTable:
         names = list(request.choose(keys := all_keys(rows, request)))
     else:
         keys = names = [column.name for column in request.wanted]
+        rows = with_sparse_cells(rows, request)
     step = batch_rows(len(names))
 
     def load(start: int) -> list[pa.Array]:
         return columns_from(rows[start : start + step], keys, start + 1, bool(request.wanted))
 
     return RawTable(names, lambda _: (partial(load, at) for at in range(0, len(rows), step)))
+
+
+def with_sparse_cells(rows: Rows, request: Request) -> Rows:
+    for column in request.wanted or ():
+        if column.type == "sparse":
+            rows = [nested(row, column.name) for row in rows]
+    return rows
 
 
 def all_keys(rows: Rows, request: Request) -> list[str]:

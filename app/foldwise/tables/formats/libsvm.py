@@ -1,7 +1,8 @@
 """LIBSVM text: a label, then index:value for each feature that is not 0."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 from foldwise.errors import InvalidInput, quoted
 from foldwise.tables.formats.content import Content, line_number, line_pieces, window
 from foldwise.tables.formats.raw import Part, RawTable, Request, batch_rows
+from foldwise.tables.sparse import cells_of, index_in, repeating_rows
 
-LABEL = "label"
+LABEL, FEATURES = "label", "x"
 
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _PAIR = rf"[ \t]+[0-9]{{1,9}}:{_NUMBER}"
@@ -25,6 +27,12 @@ _START = re.compile(
 )
 _IGNORED = re.compile(rb"#[^\r\n]*+|qid:[0-9]++")
 _PIECE_BYTES = 16 * 2**20
+# The whole file decides how it is stored. So many pieces are kept meanwhile, and the rest parsed
+# again.
+_KEPT_PIECES = 8
+# A table with few columns, or this share of its cells filled, is written out, which suits every
+# model type and costs at most 800 bytes a row or 80 a value.
+_FEW_COLUMNS, _DENSE_SHARE = 100, 0.1
 
 
 class _Piece(NamedTuple):
@@ -34,26 +42,72 @@ class _Piece(NamedTuple):
     values: NDArray[np.float64]
 
 
+_Pieces = Callable[[], Iterator[_Piece]]
+
+
 def is_libsvm(head: bytes) -> bool:
     return bool(_START.match(head))
 
 
 def read_libsvm(content: Content, request: Request) -> RawTable:
-    """The columns are `label`, `x1`, `x2` and so on."""
+    """The columns are `label`, and either a sparse `x` or `x1`, `x2` and so on."""
     request.form["format"] = "libsvm"
     spans = list(line_pieces(content, _PIECE_BYTES))
-    first = _parse(content, *spans[0])
+    kept = [_parse(content, *span) for span in spans[:_KEPT_PIECES]]
 
     def pieces() -> Iterator[_Piece]:
-        yield first
-        yield from (_parse(content, *span) for span in spans[1:])
+        yield from kept
+        yield from (_parse(content, *span) for span in spans[_KEPT_PIECES:])
 
     if request.wanted is None:
-        indices = _indices_used(pieces(), request)
-    else:  # A feature that is 0 in every row appears nowhere, and is not missing.
-        named = (re.fullmatch("x([0-9]{1,9})", column.name) for column in request.wanted)
-        indices = sorted({int(match[1]) for match in named if match})
-    chosen = request.choose([LABEL, *(f"x{index}" for index in indices)])
+        indices, dense = _survey(pieces(), request)
+        return (
+            _written_out(pieces, indices, request)
+            if dense
+            else _sparse(pieces, request, indices.start)
+        )
+    if any((column.name, column.type) == (FEATURES, "sparse") for column in request.wanted):
+        return _sparse(pieces, request)
+    # A feature that is 0 in every row appears nowhere, and is not missing.
+    named = {index_in(column.name, FEATURES) for column in request.wanted}
+    return _written_out(pieces, sorted(index for index in named if index is not None), request)
+
+
+def _survey(pieces: Iterator[_Piece], request: Request) -> tuple[range, bool]:
+    """Return the indices, and whether to store a column for each."""
+    lowest, highest, rows, values = 1, 0, 0, 0
+    for piece in pieces:
+        lowest = int(piece.indices.min(initial=lowest))
+        highest = int(piece.indices.max(initial=highest))
+        rows, values = rows + len(piece.labels), values + len(piece.values)
+    indices, types = range(lowest, highest + 1), dict(request.options.types)
+    dense = len(indices) <= _FEW_COLUMNS or values >= _DENSE_SHARE * rows * len(indices)
+    dense |= any(index_in(name, FEATURES) is not None for name in types)
+    if types.get(FEATURES) in ("number", "sparse"):
+        dense = types.pop(FEATURES) == "number"
+        request.options = replace(request.options, types=types)
+    if dense:
+        request.limits.check("columns", 1 + len(indices))
+        request.check_cells(rows, 1 + len(indices))
+    return indices, dense
+
+
+def _sparse(pieces: _Pieces, request: Request, first_index: int = 0) -> RawTable:
+    chosen = request.choose([LABEL, FEATURES])
+
+    def load(piece: _Piece) -> list[pa.Array]:
+        starts = np.searchsorted(piece.rows, np.arange(len(piece.labels) + 1))
+        columns = pa.array(piece.labels), cells_of(starts, piece.indices, piece.values)
+        return [columns[place] for place in chosen.values()]
+
+    def parts(_: object) -> Iterator[Part]:
+        return (partial(load, piece) for piece in pieces())
+
+    return RawTable(list(chosen), parts, first_index=first_index)
+
+
+def _written_out(pieces: _Pieces, indices: Sequence[int], request: Request) -> RawTable:
+    chosen = request.choose([LABEL, *(f"{FEATURES}{index}" for index in indices)])
     step = batch_rows(len(chosen))
 
     def load(piece: _Piece, start: int) -> list[pa.Array]:
@@ -65,16 +119,6 @@ def read_libsvm(content: Content, request: Request) -> RawTable:
             yield from (partial(load, piece, at) for at in range(0, len(piece.labels), step))
 
     return RawTable(list(chosen), parts)
-
-
-def _indices_used(pieces: Iterator[_Piece], request: Request) -> list[int]:
-    lowest, highest, rows = 1, 0, 0
-    for piece in pieces:
-        lowest = int(piece.indices.min(initial=lowest))
-        highest = int(piece.indices.max(initial=highest))
-        request.limits.check("columns", highest - lowest + 2)
-        request.check_cells(rows := rows + len(piece.labels), highest - lowest + 2)
-    return list(range(lowest, highest + 1))
 
 
 def _dense(piece: _Piece, start: int, step: int, indices: NDArray[np.int64]) -> NDArray[np.float64]:
@@ -102,11 +146,8 @@ def _parse(content: Content, start: int, end: int) -> _Piece:
     pairs = np.delete(numbers, starts[:-1])
     rows = np.repeat(np.arange(len(cells)), np.diff(starts) // 2)
     indices = pairs[::2].astype(np.int64)
-    if (np.diff(keys := rows << 32 | indices) <= 0).any():
-        keys.sort()
-        if (twice := keys[1:][np.diff(keys) == 0]).size:
-            line = filled[twice[0] >> 32].as_py()
-            raise _bad_line(content, start, line, lines, "gives one index twice")
+    if (twice := repeating_rows(rows, indices)).size:
+        raise _bad_line(content, start, filled[twice[0]].as_py(), lines, "gives one index twice")
     return _Piece(numbers[starts[:-1]], rows, indices, pairs[1::2])
 
 

@@ -12,6 +12,7 @@ from foldwise.tables.columns import Column, Mark
 from foldwise.tables.description import FileForm
 from foldwise.tables.names import match_names, settle_names
 from foldwise.tables.options import Limits, ReadOptions
+from foldwise.tables.sparse import index_in
 
 # Loads some rows, as an array of raw cells for each column. Parts may be loaded at the same time.
 Part = Callable[[], list[pa.Array]]
@@ -27,6 +28,7 @@ class RawTable(NamedTuple):
     parts: Callable[[Set[int]], Iterable[Part]]
     decimal: Mark | None = None  # the mark of the numbers that it parsed
     categories: Set[str] = frozenset()  # the columns that the file itself calls categories
+    first_index: int = 0  # of its sparse columns
 
 
 @dataclass
@@ -38,6 +40,8 @@ class Request:
     notices: list[Notice] = field(default_factory=list)
     form: FileForm = field(default_factory=lambda: FileForm(format="json"))
     unnamed: set[str] = field(default_factory=set)
+    # The columns `x1`, `x2` and so on that stand in for a wanted sparse column `x`.
+    written_out: dict[str, list[str]] = field(default_factory=dict)
 
     def warn(self, code: str, message: str) -> None:
         if (notice := Notice(code=code, message=message)) not in self.notices:
@@ -47,7 +51,12 @@ class Request:
         """Return the name and the place of each column to read."""
         self.limits.check("columns", len(header))
         if self.wanted is not None:
-            return match_names(header, [column.name for column in self.wanted])
+            for column in self.wanted:
+                absent = column.type == "sparse" and column.name not in header
+                if absent and (own := [n for n in header if index_in(n, column.name) is not None]):
+                    self.written_out[column.name] = own
+            names = [n for c in self.wanted for n in self.written_out.get(c.name, [c.name])]
+            return match_names(header, names)
         names, self.unnamed = settle_names(header)
         return {name: place for place, name in enumerate(names)}
 
