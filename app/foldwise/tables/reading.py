@@ -20,6 +20,7 @@ from foldwise.tables.formats import Source, open_raw
 from foldwise.tables.formats.raw import Request
 from foldwise.tables.kept import Kept
 from foldwise.tables.options import DEFAULT_LIMITS, DEFAULT_OPTIONS, Limits, ReadOptions
+from foldwise.tables.sparse import gathered
 
 
 def store_table(
@@ -73,6 +74,8 @@ def read_as(
     ) as batches:
         for raws in batches:
             kept.add(raws)
+            if request.written_out:
+                raws = _gather(dict(zip(raw.names, raws, strict=True)), request, first_row)
             pairs = [(c, examine_as(r, c)) for c, r in zip(wanted, raws, strict=False)]
             if request.form["format"] == "csv" and not options.decimal:
                 numbers = [(c, cells.census()) for c, cells in pairs if c.type == "number"]
@@ -81,6 +84,15 @@ def read_as(
             if len(batch := pa.RecordBatch.from_arrays(values, schema=schema)):
                 yield batch
             first_row += len(batch)
+
+
+def _gather(raws: dict[str, pa.Array], request: Request, first_row: int) -> list[pa.Array]:
+    """Return the wanted columns, of which the sparse ones came written out."""
+    for name, parts in request.written_out.items():
+        numbers = [_as_told(Column(part, "number"), request.options) for part in parts]
+        columns = [examine_as(raws[own.name], own).read(own, first_row) for own in numbers]
+        raws[name] = gathered(columns, [int(part.removeprefix(name)) for part in parts])
+    return [raws[column.name] for column in request.wanted or ()]
 
 
 def _as_told(column: Column, options: ReadOptions) -> Column:
