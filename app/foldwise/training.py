@@ -23,7 +23,7 @@ from foldwise.model.answers import Description, Report
 from foldwise.model.profile import with_profile
 from foldwise.tables import read_table
 from foldwise.tuning.outcome import tune
-from foldwise.tuning.pieces import compute_piece, list_pieces
+from foldwise.tuning.pieces import compute_piece
 from foldwise.tuning.preparation import prepare
 from foldwise.tuning.spec import JobSpec
 
@@ -66,7 +66,7 @@ def train_piece(
     spec: JobSpec, table: pa.Table, test_table: pa.Table | None, budget: Budget, index: int
 ) -> dict[Any, Any]:
     prepared = prepare(spec, table, test_table, Context(budget, spec.timeout_seconds))
-    return compute_piece(prepared, list_pieces(prepared.spec, prepared.size)[index])
+    return compute_piece(prepared, index)
 
 
 def warm_up(types: Iterable[str] = FAMILIES) -> None:
@@ -76,7 +76,7 @@ def warm_up(types: Iterable[str] = FAMILIES) -> None:
     columns = {"x": x, "z": np.where(z > 1, np.nan, z), "kind": np.where(z > 0, "a", "b")}
     for name in types:
         noisy = x + random.normal(size=len(x))
-        target = noisy if FAMILIES[name].task == "regression" else noisy > 0
+        target = noisy if FAMILIES[name].task != "classification" else noisy > 0
         lists = {column: cells.tolist() for column, cells in (columns | {"y": target}).items()}
         spec = JobSpec.model_validate({"target": "y", "model": {"type": name}, "cv": {"folds": 2}})
         train(spec, read_table({"columns": lists}), None, Budget(threads=1))

@@ -37,6 +37,17 @@ def test_a_change_in_a_kernel_called_from_another_file_is_compiled(package):
     assert call(package) == (11, False)
 
 
+def test_a_renamed_type_of_argument_is_compiled_again(package):
+    source = HEADER + (
+        "from collections import namedtuple\nNAME = namedtuple('NAME', 'x')\n"
+        "@compiled\ndef first(pair):\n    return pair.x\n"
+        "def total(x):\n    return first(NAME(x))\ntotal(1)\ntotal.stats = first.stats\n"
+    )
+    for name in "Before", "After":
+        (package / "outer.py").write_text(source.replace("NAME", name))
+        assert call(package) == (1, False)
+
+
 def test_kernels_run_with_nowhere_to_cache_them(package):
     # A file in a folder's place stops even root from writing there.
     (package / "__pycache__").touch()

@@ -14,7 +14,7 @@ from sklearn.svm import SVC, SVR
 from foldwise.core import context
 from foldwise.core.context import Budget
 from foldwise.engines.base import Size
-from foldwise.engines.kernel import family as kernel_family
+from foldwise.engines.kernel.engine import KernelEngine
 from foldwise.errors import InvalidInput, TrainingFailed
 from foldwise.families import FAMILIES
 from foldwise.model.fitted import Model
@@ -264,7 +264,7 @@ def test_settings_that_a_kernel_ignores_make_no_candidates():
 
 def test_auto_finds_a_ring_and_leaves_kernels_out_of_a_large_table():
     frame = numeric_frame(300, 2).eval("y = sin(x0**2 + x1**2) > 0")
-    trained = run({}, frame)
+    trained = run({"metric": "error_rate"}, frame)
     assert trained.description["type"] == "svm"
     assert trained.report["mean"]["error_rate"] < 0.15
     size = Size(Model.from_plain(trained.model).schema, 100_000, 5, 2, Budget())
@@ -272,14 +272,14 @@ def test_auto_finds_a_ring_and_leaves_kernels_out_of_a_large_table():
 
 
 def test_threads_and_pieces_change_no_bit(monkeypatch):
-    monkeypatch.setattr(kernel_family, "_PIECE_SECONDS", 0)
+    monkeypatch.setattr(KernelEngine, "shortest_piece", 0)
     table = as_table(classified_frame(2400))
     spec = {"target": "y", "cv": {"folds": 2}} | svm(C=[0.5, 2], gamma=[0.05, 0.2])
     plan = check(JobSpec.model_validate(spec), table, None, Budget())
     pieces = [train_piece(plan.spec, table, None, Budget(1), i) for i in range(plan.pieces)]
     alone = train(plan.spec, table, None, Budget(threads=1))
     threaded = train(plan.spec, table, None, Budget(threads=3))
-    monkeypatch.delattr("foldwise.engines.kernel.sweep.KernelSweep._score_fold")
+    monkeypatch.delattr(KernelEngine, "_fit_line")
     merged = train(plan.spec, table, None, Budget(), pieces=pieces)
     assert plan.pieces == 4
     for other in threaded, merged:

@@ -11,7 +11,7 @@ Words in a job's name decide what happens before it trains as usual:
     cold    spends its time held as if compiling a kernel
 
 Warming up is a job named `cold-held-warm-up`. A ridge search over several degrees is cut into
-pieces, as large kernel searches are. New processes import the main module again, so the changes
+pieces, as long searches are. New processes import the main module again, so the changes
 reach them too.
 """
 
@@ -51,9 +51,10 @@ def misbehave(name, step):
 
 def rig_numerics():
     from foldwise import plan, training
-    from foldwise.families import FAMILIES
+    from foldwise.tuning import pieces
 
     check, train, train_piece = plan.check, training.train, training.train_piece
+    folds_per_piece = pieces.folds_per_piece
 
     def rigged_check(spec, *rest):
         checked = check(spec, *rest)
@@ -67,13 +68,13 @@ def rig_numerics():
         misbehave(spec.name or "unnamed", index)
         return train_piece(spec, table, test_table, budget, index)
 
-    def piece_axis(options, size):
-        degrees = len(options.axes()["degree"])
-        return ("degree", degrees) if degrees > 1 else None
+    def rigged_folds(engine, options, size, groups):
+        cut = options.type == "ridge" and groups > 1
+        return 1 if cut else folds_per_piece(engine, options, size, groups)
 
     plan.check, training.train, training.train_piece = rigged_check, rigged_train, rigged_piece
     training.warm_up = lambda: misbehave("cold-held-warm-up", "whole")
-    FAMILIES["ridge"].piece_axis = piece_axis
+    pieces.folds_per_piece = rigged_folds
 
 
 def train(*arguments):

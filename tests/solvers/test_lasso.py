@@ -4,6 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from foldwise.penalties import Penalty
 from foldwise.solvers.gram.lasso import elastic_net_path
 from foldwise.solvers.gram.wide_lasso import wide_elastic_net_path
 
@@ -19,19 +20,20 @@ def problem(seed, shape, correlation):
 
 
 def solve(x, y, l1, l2, **how):
+    penalties = list(map(Penalty, l2, l1))
     if x.shape[1] > len(x):
-        return wide_elastic_net_path(np.ascontiguousarray(x.T), y, l1, l2, **how)
-    return elastic_net_path(x.T @ x, x.T @ y, y @ y, l1, l2, **how)
+        return wide_elastic_net_path(np.ascontiguousarray(x.T), y, penalties, **how)
+    return elastic_net_path(x.T @ x, x.T @ y, y @ y, penalties, **how)
 
 
 @given(st.integers(0, 1000), shapes, st.sampled_from([0, 1, 30]), st.sampled_from([0, 0.5]))
 def test_each_point_of_the_path_is_optimal(seed, shape, correlation, ridge):
     x, y, l1 = problem(seed, shape, correlation)
     weights, converged = solve(x, y, l1, ridge * l1, tolerance=1e-8)
-    pulls = ((y - weights @ x.T) @ x) / l1[:, None] - ridge * weights
+    slopes = ((y - weights @ x.T) @ x) / l1[:, None] - ridge * weights
     assert converged.all()
-    assert np.abs(pulls).max() <= 1 + 1e-5
-    np.testing.assert_allclose(pulls[weights != 0], np.sign(weights[weights != 0]), atol=1e-5)
+    assert np.abs(slopes).max() <= 1 + 1e-5
+    np.testing.assert_allclose(slopes[weights != 0], np.sign(weights[weights != 0]), atol=1e-5)
 
 
 @given(st.integers(0, 1000), shapes, st.sampled_from([0, 1, 30]))

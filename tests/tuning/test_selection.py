@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from foldwise.core.options import Axis
 from foldwise.errors import TrainingFailed
-from foldwise.families.ridge import RidgeSweep
+from foldwise.tuning.cross_validate import Sweep
 from tests.support import fold_scores, numeric_frame, run
 
 
@@ -39,7 +40,7 @@ def test_one_se_stays_within_the_best_type():
 
 
 def test_a_derived_grid_widens_past_an_improving_edge(monkeypatch):
-    monkeypatch.setattr(RidgeSweep, "default_axis", lambda *_: np.geomspace(1e2, 1e9, 8).tolist())
+    monkeypatch.setattr(Axis, "default", lambda *_: np.geomspace(1e2, 1e9, 8).tolist())
     report = run({"model": {"type": "ridge"}}, numeric_frame()).report
     alphas = [c["params"]["alpha"] for c in report["candidates"]]
     np.testing.assert_allclose(np.diff(np.log10(alphas)), 1)
@@ -65,14 +66,14 @@ def test_r2_of_single_rows_is_pooled(kind):
 
 
 def test_an_undefined_score_never_wins(monkeypatch):
-    real = RidgeSweep.scores
+    real = Sweep.scores
 
     def spoil_the_first(*arguments):
         scores = real(*arguments)
         scores.validation[2, 0] = np.nan
         return scores
 
-    monkeypatch.setattr(RidgeSweep, "scores", spoil_the_first)
+    monkeypatch.setattr(Sweep, "scores", spoil_the_first)
     report = run({"model": {"type": "ridge", "alpha": [1, 1e6]}}, numeric_frame()).report
     assert report["candidates"][0]["mean"] is None
     assert report["selected"]["index"] == 1

@@ -38,11 +38,20 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         stamp = _source_stamp(function.__module__)
-        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+        self._cache_file = _CacheIndex(self.cache_path, self._impl.filename_base, stamp)
 
     def save_overload(self, signature: Any, result: Any) -> None:
         with suppress(OSError):  # A full disk costs the next process a compilation, no more.
             super().save_overload(signature, result)
+
+
+class _CacheIndex(IndexDataCacheFile):  # type: ignore[misc]
+    def _load_index(self) -> Any:
+        """numba unpickles an outdated index too, whose argument types may since have moved."""
+        try:
+            return super()._load_index()
+        except (AttributeError, ImportError):
+            return {}
 
 
 @cache

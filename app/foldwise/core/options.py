@@ -1,6 +1,9 @@
 """Hyperparameters as users write them, and as the axes of a grid."""
 
+import itertools
 import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
@@ -10,16 +13,37 @@ Value: TypeAlias = float | int | str
 Params: TypeAlias = dict[str, Any]
 Axes: TypeAlias = dict[str, list[Value] | None]
 
-# Which way each hyperparameter makes a model more flexible, the weightiest first.
-FLEXIBILITY = {
-    "degree": 1,
-    "alpha": -1,
-    "C": 1,
-    "gamma": 1,
-    "max_iterations": 1,
-    "epsilon": -1,
-    "l1_ratio": -1,
-}
+
+@dataclass(frozen=True)
+class Axis:
+    """A hyperparameter. A family may give it a default grid, for specs that leave it out."""
+
+    name: str
+    direction: int  # 1 if larger values are more flexible, -1 if smaller ones are, else 0
+    count: int = 0  # of the default grid's values
+    span: Callable[[Any], tuple[float, float]] | None = None  # its ends, found by an engine
+
+    def with_default(self, count: int, span: Callable[[Any], tuple[float, float]]) -> Self:
+        return replace(self, count=count, span=span)
+
+    def default(self, engine: object) -> list[float]:
+        """Return values that suit the engine's data, ascending evenly on a log scale."""
+        assert self.span
+        return list(np.geomspace(*self.span(engine), self.count).tolist())
+
+
+KERNEL, COEF0 = Axis("kernel", 0), Axis("coef0", 0)
+# In the order of their effect on a model's flexibility.
+_ORDERED = (
+    DEGREE := Axis("degree", 1),
+    ALPHA := Axis("alpha", -1),
+    COST := Axis("C", 1),
+    GAMMA := Axis("gamma", 1),
+    MAX_ITERATIONS := Axis("max_iterations", 1),
+    EPSILON := Axis("epsilon", -1),
+    L1_RATIO := Axis("l1_ratio", -1),
+)
+FLEXIBILITY = {axis.name: axis.direction for axis in _ORDERED}
 
 
 class Strict(BaseModel):
@@ -61,11 +85,31 @@ class Options(Strict):
     """One model of a job spec. A family adds `type` as a literal, and its hyperparameters."""
 
     type: str
-    hyperparameters: ClassVar[tuple[str, ...]] = ()
+    hyperparameters: ClassVar[tuple[Axis, ...]] = ()
 
     def axes(self) -> Axes:
         """Return each hyperparameter's values; None where the data must supply them."""
-        return {name: values_of(getattr(self, name)) for name in self.hyperparameters}
+        return {axis.name: values_of(getattr(self, axis.name)) for axis in self.hyperparameters}
+
+    def axis(self, name: str) -> Axis:
+        return next(axis for axis in self.hyperparameters if axis.name == name)
+
+    def lengths(self) -> dict[str, int]:
+        """Return how many values each axis starts with."""
+        return {n: len(v) if v else self.axis(n).count for n, v in self.axes().items()}
+
+    def count(self) -> float:
+        """Count the first grid's combinations."""
+        return math.prod(map(float, self.lengths().values()))
+
+    def grid(self, axes: Mapping[str, Sequence[Any]]) -> list[Params]:
+        """Return the distinct candidates among all the combinations of these values."""
+        rows = (dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values()))
+        return list({key_of(params): params for params in map(self.canonical, rows)}.values())
+
+    def variants(self) -> list[Self]:
+        """Split into models that are searched apart, each with default grids of its own."""
+        return [self]
 
     def canonical(self, params: Params) -> Params:
         """Drop what has no effect on this candidate, so that equal candidates are tried once."""
@@ -79,6 +123,18 @@ def values_of(setting: Value | list[Any] | Range | None) -> list[Value] | None:
         return list(np.geomspace(setting.min, setting.max, setting.count).tolist())
     values = setting if isinstance(setting, list) else [setting]
     return [math.inf if value == "inf" else value for value in values]
+
+
+def key_of(params: Params) -> Hashable:
+    return frozenset(params.items())
+
+
+def group_by(candidates: Iterable[Params], key: Callable[[Params], Hashable]) -> list[list[Params]]:
+    """Return the groups in the order of their first members."""
+    groups: dict[Hashable, list[Params]] = {}
+    for candidate in candidates:
+        groups.setdefault(key(candidate), []).append(candidate)
+    return list(groups.values())
 
 
 def as_json(params: Params) -> Params:

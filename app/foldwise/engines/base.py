@@ -1,44 +1,50 @@
-"""What a model type provides. Tuning, diagnostics and serving know families by this alone."""
+"""What a model type provides: a `Family` declares it, and an `Engine` fits it.
+
+Tuning, diagnostics and serving know model types by these alone. No engine loops over folds:
+`tuning/cross_validate.py` does.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from foldwise.core.arrays import Mask, Matrix, Tensor
+from foldwise.core.arrays import Indices, Mask, Matrix, Tensor, Vector
 from foldwise.core.context import Budget
 from foldwise.core.options import Axes, Options, Params
 from foldwise.core.tasks import Task
 from foldwise.engines.problem import Problem
 from foldwise.errors import Notice
+from foldwise.losses import Loss
 from foldwise.terms.design import Block
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout
 from foldwise.terms.schema import Schema
 
+# Candidates that are fitted together on a fold, in the order that suits their engine.
+Path: TypeAlias = list[Params]
 
-class Scores(NamedTuple):
-    """The scorer's values, each of shape (folds, candidates)."""
 
-    train: Matrix
-    validation: Matrix
+class PathFit(NamedTuple):
+    """One path fitted on one fold, in plain values and arrays, so that any worker can compute it.
+
+    Each field after `fold` has an entry for each candidate.
+    """
+
+    candidates: Path
+    fold: int
+    train: Vector  # the scorer's values
+    validation: Vector
     converged: Mask
+    outputs: Tensor | None = None  # for the held-out rows, without offsets: see `Engine.predict`
+    models: Any = None  # an array or list of whatever else the engine wants back
 
-    @classmethod
-    def empty(cls, folds: int, candidates: int) -> "Scores":
-        shape = folds, candidates
-        return cls(np.full(shape, np.nan), np.full(shape, np.nan), np.ones(shape, bool))
-
-    @classmethod
-    def joined(cls, groups: Iterable[tuple[list[int], "Scores"]]) -> "Scores":
-        """Join the scores of groups of candidates, each given with its ascending places."""
-        places, parts = zip(*groups, strict=True)
-        if len(parts) == 1:
-            return cls(*parts[0])
-        order = np.argsort(np.concatenate(places))
-        return cls(*(np.hstack(own)[:, order] for own in zip(*parts, strict=True)))
+    def only(self, place: int) -> "PathFit":
+        own = slice(place, place + 1)
+        rest = (None if values is None else values[own] for values in self[2:])
+        return PathFit(self.candidates[own], self.fold, *rest)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -53,47 +59,8 @@ class Fit:
 
 
 class Decision(NamedTuple):
-    outputs: Matrix  # (rows, width), as `Scorer` describes them
+    outputs: Matrix  # (rows, width), as `Scorer` describes them, without offsets
     distances: Matrix | None = None  # from each separating surface
-
-
-class Sweep(ABC):
-    """One family's work on one problem. It may keep whatever later calls can share."""
-
-    def __init__(self, problem: Problem, options: Any) -> None:
-        self.problem = problem
-        self.options = options
-
-    def default_axis(self, name: str) -> list[float]:
-        """Derive an omitted hyperparameter's values from the data, ascending on a log scale.
-
-        Tuning widens them by the same step while the winner sits on an improving edge.
-        """
-        raise NotImplementedError(name)
-
-    @abstractmethod
-    def scores(self, candidates: Sequence[Params], folds: Sequence[int]) -> Scores:
-        """Fit and score these candidates on these folds, advancing the context's progress."""
-
-    @abstractmethod
-    def held_out(self, candidate: Params) -> Tensor:
-        """Return each row's outputs from the fold that holds it out, for a scored candidate.
-
-        The shape is (repeats, rows, width), with NaN for a row that no fold holds out.
-        """
-
-    def outputs(self, candidates: Sequence[Params], fold: int) -> Tensor:
-        """Return scored candidates' outputs on one fold's held-out rows, stacked."""
-        repeat, rows = self.problem.folds.locate(fold)[0], self.problem.folds.validation(fold)
-        return np.array([self.held_out(candidate)[repeat, rows] for candidate in candidates])
-
-    @abstractmethod
-    def refit(self, candidate: Params) -> Fit:
-        """Fit on all the rows; raise TrainingFailed if no such model exists."""
-
-    def path(self, candidates: Sequence[Params], selected: Params) -> dict[str, Any]:
-        """Return JSON for the report on how the model changes along the candidates' penalty."""
-        return {}
 
 
 @dataclass(frozen=True)
@@ -105,6 +72,15 @@ class Size:
     folds: int
     classes: int
     budget: Budget
+    leave_one_out: bool = False
+    extras: frozenset[str] = frozenset()  # which of `Family.accepts` the job uses
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        design, folds = problem.design, problem.folds
+        counts = design.size, len(folds), len(problem.classes)
+        budget = problem.context.budget
+        return cls(design.schema, *counts, budget, folds.leave_one_out, problem.extras)
 
     def terms(self, degree: int = 1) -> int:
         return Layout(self.schema, degree=degree).size
@@ -114,20 +90,87 @@ class Cost(NamedTuple):
     seconds: float  # on one core, within a factor of three or so
     memory: float  # bytes at the peak
     terms: int
+    shared_seconds: float = 0.0  # the part that all folds share, which each piece would repeat
+
+
+class Engine(ABC):
+    """One family's work on one problem. It may keep whatever later calls can share."""
+
+    # Hyperparameters whose values share no work, so that a job can be cut between them.
+    independent: ClassVar[tuple[str, ...]] = ()
+    # A job is cut for a cluster only into pieces that take this many seconds on one core.
+    shortest_piece: ClassVar[float] = 30.0
+    # Whether a single fold keeps all the threads busy. If not, a piece has a fold for each.
+    fills_threads: ClassVar[bool] = False
+    # If true, it is asked for fold 0 alone, and answers with scores of shape (candidates, folds).
+    all_folds_at_once: ClassVar[bool] = False
+
+    def __init__(self, family: Any, options: Any, problem: Problem) -> None:
+        self.family, self.options, self.problem = family, options, problem
+
+    @classmethod
+    def suits(cls, options: Any, size: Size) -> bool:
+        return True
+
+    @classmethod
+    @abstractmethod
+    def cost(cls, options: Any, size: Size) -> Cost:
+        """Estimate the whole sweep and the refit."""
+
+    def paths(self, candidates: Sequence[Params]) -> list[Path]:
+        """Group the candidates. Those of a path have the same values on the `independent` axes."""
+        return [[candidate] for candidate in candidates]
+
+    def prepare(self, paths: Sequence[Path], repeat: int) -> int:
+        """Do the work that a repeat's folds share, and say how many may then be fitted at once."""
+        return self.problem.context.budget.threads
+
+    @abstractmethod
+    def fit_fold(self, paths: Sequence[Path], fold: int, keep: Callable[[PathFit], None]) -> None:
+        """Fit and score these paths on one fold, and hand over each result as it is ready."""
+
+    def predict(self, fits: Sequence[PathFit]) -> Iterator[tuple[Indices, Tensor]]:
+        """Yield blocks of the rows that these folds hold out, with their outputs.
+
+        The fits are of one path and one repeat. An engine that does not keep `outputs` computes
+        them here, from `models`.
+        """
+        for fit in fits:
+            assert fit.outputs is not None
+            yield self.problem.folds.validation(fit.fold), fit.outputs
+
+    @abstractmethod
+    def refit(self, candidate: Params, fits: Sequence[PathFit]) -> Fit:
+        """Fit on all the rows, or raise TrainingFailed. `fits` are its own, on any folds."""
+
+    def report(
+        self, candidates: Sequence[Params], selected: Params, models: Callable[[Params], list[Any]]
+    ) -> dict[str, Any]:
+        """Return JSON on the search. `models` gives a candidate's entry on each fold."""
+        return {}
 
 
 class Family(ABC):
+    """A model type's declaration."""
+
     options: ClassVar[type[Options]]
-    task: ClassVar[Task]
-    sweep: ClassVar[type[Sweep]]
+    task: ClassVar[Task | None]  # None follows the target
+    engines: ClassVar[tuple[type[Engine], ...]]  # the first that suits a job does it
     logits: ClassVar[bool] = False  # classifiers without them are calibrated on held-out outputs
 
-    def start(self, problem: Problem, options: Any) -> Sweep:
-        return self.sweep(problem, options)
+    def engine(self, options: Any, size: Size) -> type[Engine]:
+        return next(engine for engine in self.engines if engine.suits(options, size))
 
-    @abstractmethod
     def cost(self, options: Any, size: Size) -> Cost:
-        """Estimate the whole sweep and the refit."""
+        return self.engine(options, size).cost(options, size)
+
+    def loss(self, options: Any, classes: int) -> Loss | None:
+        """Return the loss that it minimises, if that is among `losses`; it decides the link."""
+        return None
+
+    def accepts(self, options: Any) -> frozenset[str]:
+        """Return which it can take of the spec's `offset`, `penalty_factors` and `monotone`."""
+        return frozenset()
 
     @abstractmethod
     def predictor(self, encoder: Encoder, values: dict[str, Any]) -> Callable[[Block], Decision]:
@@ -135,12 +178,6 @@ class Family(ABC):
 
     def automatic(self, size: Size) -> Options | None:
         """Return what `auto` should try of this family on a table of this size, if anything."""
-        return None
-
-    def piece_axis(self, options: Any, size: Size) -> tuple[str, int] | None:
-        """If the sweep fills `Problem.memo` and is worth spreading over workers, name the
-        hyperparameter whose values share no work, and say how many values it starts with.
-        """
         return None
 
 

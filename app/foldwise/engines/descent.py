@@ -7,11 +7,20 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from foldwise.core.arrays import Vector
-from foldwise.core.options import Axes, NotEmpty, Options, Params, Positive, Strict, values_of
+from foldwise.core.options import (
+    MAX_ITERATIONS,
+    Axes,
+    NotEmpty,
+    Options,
+    Params,
+    Positive,
+    Strict,
+    values_of,
+)
 from foldwise.engines.base import Fit
 from foldwise.errors import Notice, TrainingFailed
-from foldwise.solvers.gradient_descent import Descent, Runs, Surface, descend
+from foldwise.penalties import Penalty
+from foldwise.solvers.gradient_descent import Descent, Surface, descend
 
 # Enough for terms whose curvatures differ by some thousands to one.
 _MOST_ITERATIONS = 50_000
@@ -42,15 +51,15 @@ class GradientDescent(Strict):
         return fits * iterations * (gradient + _SECONDS_AN_ITERATION)
 
     def run(
-        self, surface: Surface, ridges: Vector, lassos: Vector, candidates: Sequence[Params]
+        self, surface: Surface, penalties: Sequence[Penalty], candidates: Sequence[Params]
     ) -> Descent:
         """A candidate that stops where it was told to counts as converged."""
         limits = np.array([c.get("max_iterations", _MOST_ITERATIONS) for c in candidates])
-        found = descend(surface, Runs(ridges, lassos, limits), self.learning_rate, self.tolerance)
+        found = descend(surface, penalties, limits, self.learning_rate, self.tolerance)
         return found._replace(converged=found.converged | (self.max_iterations is not None))
 
     def reported(self, fit: Fit, descent: Descent, candidate: Params) -> Fit:
-        """Add the cost history to the final fit, which must have got where it was sent."""
+        """Add the cost history to the final fit, which must have converged or been told to stop."""
         last = len(descent.costs) - 1
         if not descent.converged[0]:
             raise TrainingFailed(
@@ -80,4 +89,4 @@ class DescentOptions(Options):
 
     def axes(self) -> Axes:
         limits = self.solver and self.solver.max_iterations
-        return super().axes() | ({"max_iterations": values_of(limits)} if limits else {})
+        return super().axes() | ({MAX_ITERATIONS.name: values_of(limits)} if limits else {})

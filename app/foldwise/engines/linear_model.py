@@ -1,14 +1,18 @@
 """What every family of the form intercept + terms · weights has in common."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from foldwise.core.arrays import Matrix, Tensor, Vector
+from foldwise.core.options import Params
 from foldwise.core.tasks import Label
 from foldwise.engines.base import Decision, Family
+from foldwise.losses import Loss
+from foldwise.penalties import Penalty
 from foldwise.terms.design import Block
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout
@@ -31,6 +35,23 @@ class Uncertainty(NamedTuple):
 
 class LinearFamily(Family):
     """Its fits hold `coefficients`, shape (width, 1 + terms): intercept first, on scaled terms."""
+
+    # Whether a category's first level has no term when there is no penalty.
+    drops_first_level: ClassVar[bool] = True
+
+    @abstractmethod
+    def loss(self, options: Any, classes: int) -> Loss: ...
+
+    @abstractmethod
+    def penalty(self, candidate: Params, weight: float) -> Penalty:
+        """Return what is added to the summed loss of training rows that have this total weight."""
+
+    def selects_terms(self, candidate: Params) -> bool:
+        """Whether the report should say how often each term was kept."""
+        return bool(self.penalty(candidate, 1.0).lasso)
+
+    def accepts(self, options: Any) -> frozenset[str]:
+        return frozenset({"offset", "penalty_factors", "monotone"})
 
     def predictor(self, encoder: Encoder, values: dict[str, Any]) -> Callable[[Block], Decision]:
         coefficients = np.ascontiguousarray(values["coefficients"], np.float64)

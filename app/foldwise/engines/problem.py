@@ -1,7 +1,7 @@
-"""Everything that a sweep is given."""
+"""Everything that an engine is given."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -35,7 +35,7 @@ class Scorer(Protocol):
 
     @property
     def loss(self) -> Literal["squared", "log_loss", "error"] | None:
-        """The row loss whose weighted mean is the score, if a sweep can add it up by itself."""
+        """The row loss whose weighted mean is the score, if an engine can add it up by itself."""
 
     def __call__(self, outputs: Tensor, rows: Indices) -> Vector:
         """Return a score for each candidate on these rows, NaN where it is undefined."""
@@ -57,9 +57,9 @@ class Problem:
     scale: Scale = "standard"
     classes: tuple[Label, ...] = ()
     class_weight: Literal["balanced"] | tuple[float, ...] | None = None
-    # Plain values and arrays that a sweep need not compute again. Those of a job's pieces,
-    # computed on any worker, merge into the job's own.
-    memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    offset: Vector | None = None  # added to each row's output; an exposure's logarithm is in it
+    penalty_factors: Mapping[str, float] = field(default_factory=dict)  # by column
+    monotone: Mapping[str, int] = field(default_factory=dict)  # 1 if the output must rise, or -1
     _summaries: dict[int, Tensor] = field(default_factory=dict, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
@@ -71,6 +71,27 @@ class Problem:
     def width(self) -> int:
         """How many outputs a model gives for a row."""
         return len(self.classes) if len(self.classes) > 2 else 1
+
+    @property
+    def extras(self) -> frozenset[str]:
+        """Which of the fields that only some families accept are in use."""
+        given = {"penalty_factors": self.penalty_factors, "monotone": self.monotone}
+        return frozenset(
+            n for n, used in {"offset": self.offset is not None, **given}.items() if used
+        )
+
+    @cached_property
+    def target_less_offset(self) -> Vector:
+        """What a squared loss fits."""
+        return self.target if self.offset is None else self.target - self.offset
+
+    def with_offset(self, outputs: Tensor, rows: Indices) -> Tensor:
+        """Complete outputs of shape (..., rows, width)."""
+        return outputs if self.offset is None else outputs + self.offset[rows, None]
+
+    def score(self, outputs: Tensor, rows: Indices) -> Vector:
+        """Score outputs that lack their offsets."""
+        return self.scorer(self.with_offset(outputs, rows), rows)
 
     def fit_weights(self, rows: Indices) -> Vector:
         """Return the rows' weights times their classes', which `balanced` takes from these rows."""
@@ -93,7 +114,7 @@ class Problem:
         it, an encoder of degree 1 costs nothing.
         """
         encoder = Encoder.from_summary(layout, self.summary(fold))
-        if layout.degree == 1:
+        if layout.degree == 1 and not layout.schema.sparse:
             return encoder
         return encoder.rescaled(self.design, self.folds.train(fold), self.weights)
 

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from foldwise.core.options import Degrees
+from foldwise.core.options import DEGREE, Degrees
 from foldwise.engines.base import Size
 from foldwise.engines.descent import DescentOptions
-from foldwise.families.ridge import Ridge, RidgeSweep
+from foldwise.families.ridge import Ridge
 
 
 class LinearOptions(DescentOptions):
@@ -13,16 +13,12 @@ class LinearOptions(DescentOptions):
 
     type: Literal["linear"]
     degree: Degrees = 1
-    hyperparameters = ("degree",)
-
-
-class LinearSweep(RidgeSweep):
-    drop_first = True
+    hyperparameters = (DEGREE,)
 
 
 class Linear(Ridge):
     options = LinearOptions
-    sweep = LinearSweep
+    drops_first_level = True
 
     def automatic(self, size: Size) -> None:
         """Ridge's grid reaches down to this fit."""

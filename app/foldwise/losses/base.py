@@ -45,6 +45,11 @@ class Loss(ABC):
         return 0.0
 
     @property
+    def has_dispersion(self) -> bool:
+        """Whether standard errors must estimate the noise's scale, which the mean does not give."""
+        return False
+
+    @property
     def domain(self) -> str:
         """The targets that it accepts, in words that follow "needs"."""
         return "a number"

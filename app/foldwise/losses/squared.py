@@ -32,6 +32,10 @@ class Squared(Loss):
     kind, kernel = KIND, kernel
     largest_curvature = 1.0
 
+    @property
+    def has_dispersion(self) -> bool:
+        return True
+
     def best_constant(
         self, target: Vector, weights: Vector, offset: Vector | None = None
     ) -> Vector:

@@ -75,6 +75,10 @@ class Tweedie(Loss):
         return float(self.power)
 
     @property
+    def has_dispersion(self) -> bool:
+        return self.power > 1
+
+    @property
     def domain(self) -> str:
         return "a number above 0" if self.power == 2 else "a number of 0 or more"
 

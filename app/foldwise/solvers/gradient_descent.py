@@ -5,13 +5,14 @@ mean loss's gradient and then shrinks the weights: w = soft(w - rate · gradient
 (1 + rate · ridge). Shrinking by division lets one rate suit every penalty, however strong.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from foldwise.core.arrays import Indices, Mask, Tensor, Vector
 from foldwise.errors import TrainingFailed
+from foldwise.penalties import Penalty
 
 # A cost that has risen by this share of where it started has not done so by rounding.
 _RISE = 1e-6
@@ -26,11 +27,11 @@ class Surface(NamedTuple):
     spreads: Vector  # each term's root mean square
 
 
-class Runs(NamedTuple):
+class _Runs(NamedTuple):
     """One entry for each model."""
 
-    ridges: Vector
-    lassos: Vector
+    ridges: Tensor  # (models, 1, terms)
+    lassos: Tensor
     limits: Indices  # on iterations
 
 
@@ -41,9 +42,18 @@ class Descent(NamedTuple):
     rate: float
 
 
-def descend(surface: Surface, runs: Runs, rate: float | None, tolerance: float) -> Descent:
+def descend(
+    surface: Surface,
+    penalties: Sequence[Penalty],
+    limits: Indices,
+    rate: float | None,
+    tolerance: float,
+) -> Descent:
     """Stop each model once no term's slope is above `tolerance` times the largest at the start."""
     rate = rate or 1 / surface.steepest
+    factors = penalties[0].vectors(surface.start.shape[1] - 1)[0]
+    strengths = np.array([[own.ridge, own.lasso] for own in penalties]).T[..., None, None] * factors
+    runs = _Runs(strengths[0], strengths[1], limits)
     models = np.repeat(surface.start[None], len(runs.limits), axis=0)
     found = Descent(models.copy(), np.zeros(len(models), bool), [], rate)
     first_loss, first_slopes = surface.gradients(models[:1])
@@ -62,32 +72,37 @@ def descend(surface: Surface, runs: Runs, rate: float | None, tolerance: float) 
             raise _diverged(rate, surface, iteration, floors[rises.argmax()], costs[rises.argmax()])
         if live[0] == 0:
             found.costs.append(float(costs[0]))
-        moved, slopes = _step(models, gradients, runs, rate)
+        moved, slopes = _step(models, gradients, runs, penalties[0].signs, rate)
         settled = abs(slopes / units).max(axis=(1, 2)) <= enough
         if (done := settled | last).any():
             found.coefficients[live[done]], found.converged[live] = models[done], settled
             moved, live, lowest = moved[~done], live[~done], lowest[~done]
-            runs = Runs(*(own[~done] for own in runs))
+            runs = _Runs(*(own[~done] for own in runs))
             if not len(live):
                 break
         models = moved
     return found
 
 
-def _penalties(models: Tensor, runs: Runs) -> Vector:
-    weights = models[..., 1:]
-    ridge = runs.ridges / 2 * np.einsum("mkj,mkj->m", weights, weights)
-    return np.asarray(ridge + runs.lassos * abs(weights).sum(axis=(1, 2)))
+def _penalties(models: Tensor, runs: _Runs) -> Vector:
+    sizes = abs(models[..., 1:])
+    return np.asarray((sizes * (runs.ridges / 2 * sizes + runs.lassos)).sum(axis=(1, 2)))
 
 
-def _step(models: Tensor, gradients: Tensor, runs: Runs, rate: float) -> tuple[Tensor, Tensor]:
+def _step(
+    models: Tensor, gradients: Tensor, runs: _Runs, signs: Vector | None, rate: float
+) -> tuple[Tensor, Tensor]:
     """Return the next models, and the cost's slopes, which are 0 at its minimum."""
-    ridges, lassos = runs.ridges[:, None, None], runs.lassos[:, None, None]
+    ridges, lassos, _ = runs
     moved, slopes = models - rate * gradients, gradients.copy()
     weights = moved[..., 1:]
-    pull = np.minimum(np.maximum(weights / rate, -lassos), lassos)
-    slopes[..., 1:] += pull + ridges * models[..., 1:]
-    moved[..., 1:] = np.where(abs(pull) < lassos, 0, weights - rate * pull) / (1 + rate * ridges)
+    if signs is not None:
+        # A bound is an infinite lasso on one side of 0.
+        lassos = np.where(weights * signs < 0, np.inf, lassos)
+    shrinkage = np.minimum(np.maximum(weights / rate, -lassos), lassos)
+    slopes[..., 1:] += shrinkage + ridges * models[..., 1:]
+    shrunk = np.where(abs(shrinkage) < lassos, 0, weights - rate * shrinkage)
+    moved[..., 1:] = shrunk / (1 + rate * ridges)
     return moved, slopes
 
 

@@ -81,7 +81,7 @@ def resolve_task(spec: JobSpec, target: Column, table: pa.Table) -> Task:
 def _implied_tasks(spec: JobSpec) -> dict[str, Task]:
     implied: dict[str, Task] = {f"task {spec.task}": spec.task} if spec.task else {}
     if not isinstance(spec.model, Auto):
-        implied |= {f"model {model.type}": FAMILIES[model.type].task for model in spec.models}
+        implied |= {f"model {m.type}": own for m in spec.models if (own := FAMILIES[m.type].task)}
     if spec.metric:
         implied[f"metric {spec.metric}"] = METRICS[spec.metric].task
     if spec.preprocessing.target:
@@ -137,7 +137,7 @@ def _check_uncalibrated(spec: JobSpec, name: str) -> None:
 
 
 def _automatic(spec: JobSpec, task: Task, size: Size) -> list[Options]:
-    families = [family for family in FAMILIES.values() if family.task == task]
+    families = [family for family in FAMILIES.values() if family.task in (task, None)]
     # Classes are tuned on log loss by default: it keeps probabilities true, however rare a class.
     if _needs_probabilities(spec) or (task == "classification" and not spec.metric):
         families = [family for family in families if family.logits]

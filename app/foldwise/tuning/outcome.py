@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +17,7 @@ from foldwise.errors import Notice, TrainingFailed
 from foldwise.metrics.calibration import calibrate
 from foldwise.metrics.scoring import Scoring
 from foldwise.model.fitted import Model
+from foldwise.tuning.pieces import adopt_pieces
 from foldwise.tuning.preparation import Prepared
 from foldwise.tuning.search import Candidate, Search
 from foldwise.tuning.selection import Selection, select
@@ -50,11 +51,9 @@ class Outcome:
         return replace(rows, **vars(self.model.readout))
 
 
-def tune(prepared: Prepared, pieces: Iterable[dict[int, dict[Hashable, Any]]] = ()) -> Outcome:
+def tune(prepared: Prepared, pieces: Iterable[dict[str, Any]] = ()) -> Outcome:
     searches = [Search(prepared.problem, options) for options in prepared.spec.models]
-    for piece in pieces:
-        for place, memo in piece.items():
-            searches[place].problem.memo.update(memo)
+    adopt_pieces(searches, pieces)
     notices: list[Notice] = []
     candidates = _run(searches, notices)
     selection, fit = _refit_best(candidates, prepared.spec.select, notices)

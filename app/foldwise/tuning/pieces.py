@@ -1,42 +1,84 @@
-"""A large search as pieces that any worker can compute. The spec decides them, never the workers.
+"""A long search as pieces that any worker can compute.
 
-A piece is one fold at one value of a hyperparameter. It leaves plain results in the problem's
-memo; given them all, the job runs as usual and finds that work done.
+A piece is some folds of the candidates that agree on the engine's `independent` axes. It returns
+the sweep's plain results; given any of them, the job runs as usual and finds that work done. So
+how a job is cut never changes its answer.
 """
 
+import math
 import time
-from collections.abc import Hashable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from foldwise.engines.base import Size
+from foldwise.core.arrays import cut
+from foldwise.core.options import Options, Params, group_by
+from foldwise.engines.base import Engine, Size
 from foldwise.families import FAMILIES
 from foldwise.tuning.preparation import Prepared
 from foldwise.tuning.search import Search
 from foldwise.tuning.spec import JobSpec
 
+# A piece must last this many times the shared work that it repeats.
+_WORTH_REPEATING = 10
+# Each piece is a queued workflow and a blob, so one model has about this many at most.
+_MOST_PIECES = 200
+
 
 class Piece(NamedTuple):
-    model: int
-    fold: int
-    axis: str
-    value: int
+    model: int  # its place in the spec
+    group: int  # of candidates
+    folds: range
 
 
 def list_pieces(spec: JobSpec, size: Size) -> list[Piece]:
     pieces = []
     for place, options in enumerate(spec.models):
-        if cut := FAMILIES[options.type].piece_axis(options, size):
-            axis, count = cut
-            folds = range(size.folds)
-            pieces += [Piece(place, fold, axis, value) for value in range(count) for fold in folds]
-    return pieces
+        engine = FAMILIES[options.type].engine(options, size)
+        groups = _count_groups(engine, options)
+        if length := folds_per_piece(engine, options, size, groups):
+            spans = [range(size.folds)[span] for span in cut(size.folds, length)]
+            pieces += [Piece(place, group, folds) for group in range(groups) for folds in spans]
+    return pieces if len(pieces) > 1 else []
 
 
-def compute_piece(prepared: Prepared, piece: Piece) -> dict[int, dict[Hashable, Any]]:
-    """Return the memo, under the model's place in the spec."""
+def folds_per_piece(engine: type[Engine], options: Options, size: Size, groups: int) -> int:
+    """Return 0 if the search is too short to cut, or shares too much of its work."""
+    if size.folds < 2 or engine.all_folds_at_once:
+        return 0
+    cost = engine.cost(options, size)
+    fold_seconds = (cost.seconds - cost.shared_seconds) / (size.folds + 1) / groups
+    shortest = max(engine.shortest_piece, _WORTH_REPEATING * cost.shared_seconds / groups)
+    if 2 * shortest > size.folds * fold_seconds:
+        return 0
+    step = 1 if engine.fills_threads else size.budget.threads
+    return step * math.ceil(max(shortest / fold_seconds, groups * size.folds / _MOST_PIECES) / step)
+
+
+def compute_piece(prepared: Prepared, index: int) -> dict[str, Any]:
+    """A job that was cut under other settings may ask for a piece past the last, which is empty."""
+    pieces = list_pieces(prepared.spec, prepared.size)
+    if index >= len(pieces):
+        return {}
+    piece = pieces[index]
     search = Search(prepared.problem, prepared.spec.models[piece.model])
-    axes = search.axes | {piece.axis: search.axes[piece.axis][piece.value : piece.value + 1]}
-    started = time.monotonic()
-    search.sweep.scores(search.combinations(axes), [piece.fold])
-    prepared.problem.context.check_pace(started, 1 / len(list_pieces(prepared.spec, prepared.size)))
-    return {piece.model: search.sweep.problem.memo}
+    engine, started = search.sweep.engine, time.monotonic()
+    groups = _groups(type(engine), search.options.grid(search.axes))
+    search.sweep.fit(engine.paths(groups[piece.group]), piece.folds)
+    prepared.problem.context.check_pace(started, 1 / len(pieces))
+    return {"model": piece.model, "results": search.sweep.results()}
+
+
+def adopt_pieces(searches: Sequence[Search], pieces: Iterable[dict[str, Any]]) -> None:
+    for piece in filter(None, pieces):
+        searches[piece["model"]].sweep.adopt(piece["results"])
+
+
+def _count_groups(engine: type[Engine], options: Options) -> int:
+    """The data has not yet given any default grid, so its places stand in for its values."""
+    axes = {n: values or range(options.axis(n).count) for n, values in options.axes().items()}
+    varied = {n: values if n in engine.independent else values[:1] for n, values in axes.items()}
+    return len(_groups(engine, options.grid(varied)))
+
+
+def _groups(engine: type[Engine], grid: list[Params]) -> list[list[Params]]:
+    return group_by(grid, lambda params: tuple(map(params.get, engine.independent)))

@@ -1,19 +1,20 @@
 """Cross-validate one model's grid, widening it while the winner sits on an improving edge."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from foldwise.core.arrays import Matrix, Vector
-from foldwise.core.options import Options, Params
+from foldwise.core.options import Options, Params, key_of
+from foldwise.engines.base import Size
 from foldwise.engines.problem import Problem
 from foldwise.families import FAMILIES
 from foldwise.metrics.definitions import METRICS
 from foldwise.metrics.scoring import Scoring
 from foldwise.terms.design import spans
+from foldwise.tuning.cross_validate import Sweep
 
 _MOST_WIDENINGS = 4
 # Each widening adds this share of the first grid's length.
@@ -57,43 +58,41 @@ class Search:
         self.options, self.family = options, FAMILIES[options.type]
         self.scoring = replace(problem.scorer, logits=self.family.logits)
         self.problem = replace(problem, scorer=self.scoring)
-        self.sweep = self.family.start(self.problem, options)
+        kind = self.family.engine(options, Size.of(problem))
+        engine = kind(self.family, options, self.problem)
+        self.sweep = Sweep(self.problem, engine)
         given = options.axes()
         self.derived = [name for name, values in given.items() if values is None]
         self.axes: dict[str, list[Any]] = {
-            name: values or self.sweep.default_axis(name) for name, values in given.items()
+            name: values or options.axis(name).default(engine) for name, values in given.items()
         }
-        self._scored: dict[frozenset[Any], Candidate] = {}
+        self._scored: dict[Hashable, Candidate] = {}
 
     @property
     def scored(self) -> list[Candidate]:
         """The candidates that are finished, even if `run` has failed."""
         return list(self._scored.values())
 
-    def combinations(self, axes: dict[str, list[Any]]) -> list[Params]:
-        grid = (dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values()))
-        return list({_key(params): params for params in map(self.options.canonical, grid)}.values())
-
     def run(self) -> list[Candidate]:
         """Return the candidates in the grid's order."""
         steps = {name: max(1, round(_WIDENING * len(self.axes[name]))) for name in self.derived}
-        candidates = self.score(self.combinations(self.axes))
+        candidates = self.score(self.options.grid(self.axes))
         for _ in range(_MOST_WIDENINGS):
             axes = self.axes | {
                 name: _widen(self.axes[name], side, steps[name])
                 for name in self.derived
                 if (side := self.improving_edge(min(candidates, key=lambda c: c.loss), name))
             }
-            grid = self.combinations(axes)
+            grid = self.options.grid(axes)
             if not len(candidates) < len(grid) <= self.problem.context.budget.candidates:
                 break
             self.axes, candidates = axes, self.score(grid)
         return candidates
 
     def score(self, grid: Sequence[Params]) -> list[Candidate]:
-        if new := [params for params in grid if _key(params) not in self._scored]:
-            self._scored |= zip(map(_key, new), self._cross_validate(new), strict=True)
-        return [self._scored[_key(params)] for params in grid]
+        if new := [params for params in grid if key_of(params) not in self._scored]:
+            self._scored |= zip(map(key_of, new), self._cross_validate(new), strict=True)
+        return [self._scored[key_of(params)] for params in grid]
 
     def improving_edge(self, best: Candidate, name: str) -> int:
         """Return -1 or 1 if the score is still improving at that end of the axis, else 0."""
@@ -101,7 +100,7 @@ class Search:
         if len(values) < 2 or best.params.get(name) not in (values[0], values[-1]):
             return 0
         side, neighbour = (-1, values[1]) if best.params[name] == values[0] else (1, values[-2])
-        inner = self._scored.get(_key(self.options.canonical(best.params | {name: neighbour})))
+        inner = self._scored.get(key_of(self.options.canonical(best.params | {name: neighbour})))
         if inner is None or not np.isfinite(best.loss):
             return 0
         # Scores that rise to 1 are judged by what they still lack.
@@ -114,7 +113,7 @@ class Search:
             none, nan = np.empty(0), np.nan
             return [Candidate(self, p, none, none, True, nan, nan, nan, None) for p in grid]
         self.problem.context.expect(len(grid) * len(folds))
-        scores = self.sweep.scores(grid, range(len(folds)))
+        scores = self.sweep.scores(grid)
         train, validation = self.scoring.finish(scores.train, scores.validation, folds)
         defined = ~np.isnan(validation).all(axis=1)
         pooled: Sequence[float | None] = [None] * len(grid)
@@ -127,7 +126,7 @@ class Search:
             grid,
             train.T,
             validation.T,
-            scores.converged.all(axis=0).tolist(),
+            scores.converged.tolist(),
             *(values.tolist() for values in mean_and_error(validation)),
             mean_and_error(train)[0].tolist(),
             pooled,
@@ -164,7 +163,3 @@ def mean_and_error(scores: Matrix) -> tuple[Vector, Vector]:
 def _widen(values: list[float], side: int, steps: int) -> list[float]:
     factors = (values[1] / values[0]) ** (side * np.arange(1, steps + 1))
     return sorted([*values, *(values[-1 if side > 0 else 0] * factors).tolist()])
-
-
-def _key(params: Params) -> frozenset[Any]:
-    return frozenset(params.items())

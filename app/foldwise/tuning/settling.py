@@ -72,7 +72,9 @@ def settle(spec: JobSpec, table: pa.Table, budget: Budget, seek_copies: bool = F
     shares: Any = np.zeros(0) if labels is None else np.bincount(labels, weights[rows])
     target = _with_positive(target, spec, shares)
     folds = count_folds(spec.cv, len(rows), keys)
-    size = Size(schema, len(rows), folds, len(target.classes), budget)
+    in_order = spec.cv.method in ("loo", "kfold") and not spec.cv.shuffle
+    leave_one_out = in_order and folds == len(rows)
+    size = Size(schema, len(rows), folds, len(target.classes), budget, leave_one_out)
     return Settled(
         spec=resolve(spec, task, size, shares),
         roles=roles,

@@ -165,4 +165,6 @@ class JobSpec(Strict):
 
     @property
     def models(self) -> list[Any]:
-        return self.model if isinstance(self.model, list) else [self.model]
+        """One for each search."""
+        given = self.model if isinstance(self.model, list) else [self.model]
+        return [variant for options in given for variant in options.variants()]

@@ -3,18 +3,81 @@
 Leaving out a row of residual e and leverage h changes its residual to e / (1 - h).
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.core.arrays import Matrix, Vector
+from foldwise.core.arrays import Indices, Matrix, Tensor, Vector
 from foldwise.core.compiler import compiled
+from foldwise.core.folds import Folds
+from foldwise.core.options import Params
+from foldwise.engines.base import Cost, Fit, Path, PathFit, Size
+from foldwise.engines.gram.engine import GramEngine
 from foldwise.engines.gram.moments import Centred
+from foldwise.engines.linear_model import LinearFamily
+from foldwise.engines.problem import Problem
+from foldwise.errors import Notice
 from foldwise.solvers.gram.ridge import Spectrum
 from foldwise.terms.design import spans
+from foldwise.terms.layout import Layout
 
 # Nearer to a leverage of 1 the quotient has too few digits left, and the row is refitted.
 _SMALLEST_FREEDOM = 1e-7
+_SECONDS_A_SCORE, _BYTES_A_SCORE = 1e-7, 64
+
+
+class LeaveOneOutEngine(GramEngine):
+    all_folds_at_once = True
+
+    def __init__(self, family: LinearFamily, options: Any, problem: Problem) -> None:
+        # No part of the folds needs sums of its own.
+        super().__init__(family, options, replace(problem, folds=Folds.none(problem.design.size)))
+
+    @classmethod
+    def suits(cls, options: Any, size: Size) -> bool:
+        return size.leave_one_out and not size.extras
+
+    @classmethod
+    def layout_cost(cls, options: Any, layout: Layout, candidates: float, size: Size) -> Cost:
+        """The closed form costs about what one more fold does, and keeps each row's scores."""
+        seconds, memory, *_ = super().layout_cost(
+            options, layout, candidates, replace(size, folds=1)
+        )
+        scores = size.rows * candidates
+        return Cost(
+            seconds + scores * _SECONDS_A_SCORE, memory + scores * _BYTES_A_SCORE, layout.size
+        )
+
+    def prepare(self, paths: Sequence[Path], repeat: int) -> int:
+        return 1
+
+    def fit_fold(self, paths: Sequence[Path], fold: int, keep: Callable[[PathFit], None]) -> None:
+        for path in paths:
+            train, validation, _ = self._left_out(path)
+            coefficients, converged = self.solve(self.centred(self.layout(path[0]), None), path)
+            keep(PathFit(path, fold, train, validation, converged, models=coefficients[:, None]))
+
+    def predict(self, fits: Sequence[PathFit]) -> Iterator[tuple[Indices, Tensor]]:
+        outputs = [self._left_out([candidate]).outputs[0] for candidate in fits[0].candidates]
+        yield self.problem.folds.train(None), np.array(outputs)[..., None]
+
+    def refit(self, candidate: Params, fits: Sequence[PathFit]) -> Fit:
+        fit = super().refit(candidate, fits)
+        message = (
+            "Leave-one-out was computed in closed form, so its folds share the means and "
+            "scales of all the rows. Under `mae` or a log target, a fold's training score is "
+            "that of the fit on all the rows."
+        )
+        fit.notices.append(Notice(code="shared_preprocessing", message=message))
+        return fit
+
+    def _left_out(self, path: Path) -> "LeftOut":
+        data = self.centred(self.layout(path[0]), None)
+        return leave_one_out(
+            data, np.array([own.ridge for own in self.penalties(path, data.weight)])
+        )
 
 
 class LeftOut(NamedTuple):

@@ -231,7 +231,7 @@ def _rough_encoder(problem: Problem, layout: Layout) -> tuple[Encoder, float]:
     """Centre on a sample's medians, which no outlier moves and which make a constant exactly 0."""
     size = problem.design.size
     rows = np.linspace(0, size - 1, min(size, _SHIFT_SAMPLE)).astype(np.int64)
-    sample = np.vstack([problem.design.read(rows).numbers, problem.target[rows]])
+    sample = np.vstack([problem.design.read(rows).numbers, problem.target_less_offset[rows]])
     middles = np.count_nonzero(~np.isnan(sample), axis=1, keepdims=True) // 2
     medians = np.nan_to_num(np.take_along_axis(np.sort(sample), middles, axis=1)[:, 0])
     summary = merge([summarise(sample[:-1], np.ones(len(rows)))])
@@ -244,7 +244,7 @@ def _with_target(
 ) -> Matrix:
     """Return [1, terms, y], shape (terms + 2, rows)."""
     panel = np.empty((encoder.layout.size + 2, len(rows)))
-    panel[0], panel[-1] = 1, problem.target[rows]
+    panel[0], panel[-1] = 1, problem.target_less_offset[rows]
     encoder.columns(block or problem.design.read(rows), out=panel[1:-1])
     return panel
 

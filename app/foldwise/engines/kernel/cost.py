@@ -1,7 +1,7 @@
 """What a kernel search takes: how its memory is shared out, and about how long it runs."""
 
-from foldwise.engines.base import Cost, Size, count_candidates
-from foldwise.engines.kernel.options import DEFAULT_COSTS, DEFAULT_GAMMAS, KernelOptions
+from foldwise.engines.base import Cost, Size
+from foldwise.engines.kernel.options import KernelOptions
 from foldwise.solvers.kernel.active_set import MOST_MEMBERS
 from foldwise.solvers.kernel.row_cache import COSTLY_TERMS
 from foldwise.solvers.kernel.smo import MOST_ROWS
@@ -17,13 +17,12 @@ _MACHINE, _OUTPUT = 1.5e-4, 1e-6
 _QUADRATIC_ROWS = 20_000
 
 
-class Shares:
+class KernelBudget:
     """Bytes are for double precision. What shapes the arithmetic never depends on the threads."""
 
     def __init__(self, options: KernelOptions, size: Size) -> None:
-        axes = options.axes()
-        self._costs = count_candidates({"C": axes.pop("C")}, len(DEFAULT_COSTS))
-        self._paths = count_candidates(axes, len(DEFAULT_GAMMAS))
+        self._costs = options.lengths()["C"]
+        self._paths = options.count() / self._costs
         self._size, self._terms, self._width = size, size.terms(), max(size.classes, 1)
         self.cache = min(size.budget.memory / 5, 8.0 * size.rows**2)
 
@@ -34,9 +33,9 @@ class Shares:
         return wanted and 8 * rows**2 < self._size.budget.memory / 4
 
     @property
-    def lanes(self) -> int:
+    def folds_at_once(self) -> int:
         """How many folds fit in memory side by side."""
-        return max(1, int((self._size.budget.memory - self._held_out) // self._lane))
+        return max(1, int((self._size.budget.memory - self._held_out) // self._fold_bytes))
 
     @property
     def fold_seconds(self) -> float:
@@ -49,10 +48,10 @@ class Shares:
     @property
     def cost(self) -> Cost:
         seconds = self.fold_seconds * (self._size.folds + 1 / self._paths)
-        return Cost(seconds, self._lane + self._held_out, self._terms)
+        return Cost(seconds, self._fold_bytes + self._held_out, self._terms)
 
     @property
-    def _lane(self) -> float:
+    def _fold_bytes(self) -> float:
         """What one fold holds while it runs one fit at a time."""
         rows = self._size.rows
         points = rows * (3 * self._terms + self.stores(refit=not self._size.folds) * rows)
@@ -63,5 +62,5 @@ class Shares:
     @property
     def _held_out(self) -> float:
         outputs = self._size.rows * self._width * bool(self._size.folds)
-        # An entry of the memo takes some 500 bytes besides its outputs.
+        # A result takes some 500 bytes besides its outputs.
         return self._paths * self._costs * (8.0 * outputs + 500 * self._size.folds)

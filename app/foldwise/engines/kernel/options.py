@@ -1,8 +1,6 @@
-"""The hyperparameters that `svm` and `svr` share, and their default grids."""
+"""The hyperparameters that `svm` and `svr` share."""
 
-from typing import Annotated, Literal, TypeAlias
-
-import numpy as np
+from typing import Annotated, Literal, Self, TypeAlias
 
 from foldwise.core.options import (
     Axes,
@@ -19,11 +17,6 @@ _Name: TypeAlias = Literal["rbf", "poly", "linear"]
 _Gamma: TypeAlias = Positive | Literal["scale"]
 _UNUSED = {"rbf": {"degree", "coef0"}, "poly": set(), "linear": {"gamma", "degree", "coef0"}}
 
-# Against a kernel of size 1 and rows of weight 1. Tuning widens both grids where that helps.
-DEFAULT_COSTS = 4.0 ** np.arange(-1, 4)
-# Against 1 over the rows' mean squared length.
-DEFAULT_GAMMAS = 4.0 ** np.arange(-2, 2)
-
 
 class KernelOptions(Options):
     kernel: _Name | Annotated[list[_Name], NotEmpty] = "rbf"
@@ -39,6 +32,12 @@ class KernelOptions(Options):
     def axes(self) -> Axes:
         unused = set.intersection(*(_UNUSED[name] for name in self.kernels))
         return {name: values for name, values in super().axes().items() if name not in unused}
+
+    def variants(self) -> list[Self]:
+        """Kernels differ in size, so no default grid suits several of them."""
+        if None not in self.axes().values():
+            return [self]
+        return [self.model_copy(update={"kernel": name}) for name in dict.fromkeys(self.kernels)]
 
     def canonical(self, params: Params) -> Params:
         return {name: v for name, v in params.items() if name not in _UNUSED[params["kernel"]]}

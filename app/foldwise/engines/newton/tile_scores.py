@@ -21,10 +21,11 @@ def score_tiles(problem: Problem, tiles: Tiles, rows: Indices, models: Tensor) -
     width = problem.width
     if problem.scorer.loss is None:
         groups = cut(len(models), max(1, _MOST_OUTPUTS // (width * len(rows))))
-        return np.concatenate([problem.scorer(outputs_of(tiles, models[g]), rows) for g in groups])
+        return np.concatenate([problem.score(outputs_of(tiles, models[g]), rows) for g in groups])
     function = (ZeroOne if problem.scorer.loss == "error" else log_loss)(len(problem.classes))
-    targets, weights = tiles.pad(problem.target[rows]), tiles.pad(problem.weights[rows])
-    loss = TiledLoss(function, tiles, targets, weights, cap=_LARGEST_LOG_LOSS)
+    offset = None if problem.offset is None else problem.offset[rows]
+    own = problem.target[rows], problem.weights[rows], offset
+    loss = TiledLoss.of(function, tiles, *own, _LARGEST_LOG_LOSS)
     groups = cut(len(models), max(1, _OUTPUTS_A_PASS // width))
     return np.concatenate([loss.values(models[group]) for group in groups]) / loss.total_weight
 

@@ -31,8 +31,9 @@ class Tiling:
         self.dense = replace(layout, schema=msgspec.structs.replace(layout.schema, categories=kept))
         first_level = 1 + layout.scaled + len(layout.flagged)
         as_level = np.append(np.zeros(first_level, bool), np.repeat(~self.few, counts))
-        # For the intercept and each of the layout's terms, its place in the tiles.
-        self.places = np.argsort(np.argsort(as_level, kind="stable"))
+        # The intercept and the layout's terms in the tiles' order, and each one's place in it.
+        self.order = np.argsort(as_level, kind="stable")
+        self.places = np.argsort(self.order)
         terms = layout.level_terms[~self.few]
         places = np.append(self.places[first_level:], len(self.places))
         self.level_places = places[terms].astype(np.uint32)

@@ -1,16 +1,18 @@
 """The elastic net along a path of penalties, from the Gram matrix alone.
 
-Minimises w'Gw/2 - c'w + l1 |w|_1 + l2 |w|^2/2, where G is (terms, terms). Coordinate descent
-finds which weights are not zero. It crawls when terms are correlated, so Newton steps on those
-weights finish the work, once the passes have cost as much as updating the Cholesky factor would.
+Minimises w'Gw/2 - c'w plus a penalty, where G is (terms, terms). Coordinate descent finds which
+weights are not zero. It crawls when terms are correlated, so Newton steps on those weights finish
+the work, once the passes have cost as much as updating the Cholesky factor would.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from foldwise.core.arrays import Indices, Mask, Matrix, Vector
 from foldwise.core.compiler import compiled
+from foldwise.penalties import Penalty
 from foldwise.solvers.linalg import cholesky
 
 # The fitted values' distance from the optimum, as a share of the residuals' size. The estimate
@@ -18,7 +20,7 @@ from foldwise.solvers.linalg import cholesky
 TOLERANCE = 2e-4
 # Residual variance is taken as at least this share of the target's, above the Gram's rounding.
 _SMALLEST_RESIDUAL = 1e-12
-# Newton steps make a few passes enough; this many means that rounding has the last word.
+# Newton steps make a few passes enough; after this many, rounding is what stops them.
 _MOST_PASSES = 2000
 # A pass that moves by d, after one that moved by d / rate, has about d / (1 - rate) to go.
 _SLOWEST_RATE = 0.999
@@ -26,9 +28,10 @@ _SLOWEST_RATE = 0.999
 _FURTHEST_EXTRAPOLATION = 1.5
 # A factor for a larger l2 only shortens Newton's steps, and serves down to this share of it.
 _STALEST = 0.7
+_JITTER = 1e-10
 
 
-class Path(NamedTuple):
+class LassoPath(NamedTuple):
     weights: Matrix  # (penalties, terms)
     converged: Mask
 
@@ -37,15 +40,16 @@ def elastic_net_path(
     gram: Matrix,
     cross: Vector,
     spread: float,
-    l1: Vector,
-    l2: Vector,
+    penalties: Sequence[Penalty],
     start: Vector | None = None,
     tolerance: float = TOLERANCE,
-) -> Path:
-    """Solve for each penalty, strongest first. `spread` is y'y, on the scale of `gram`."""
+) -> LassoPath:
+    """The penalties come strongest first, and share their factors and signs. `spread` is y'y."""
     weights = np.zeros(len(cross)) if start is None else start.copy()
-    path = Path(np.empty((len(l1), len(cross))), np.empty(len(l1), bool))
-    _follow(gram, cross, spread, l1, l2, tolerance, weights, cross - gram @ weights, *path)
+    l2, l1 = (np.array([own[part] for own in penalties], np.float64) for part in (0, 1))
+    penalty = l1, l2, *penalties[0].vectors(len(cross))
+    path = LassoPath(np.empty((len(l1), len(cross))), np.empty(len(l1), bool))
+    _follow(gram, cross, spread, *penalty, tolerance, weights, cross - gram @ weights, *path)
     return path
 
 
@@ -56,13 +60,15 @@ def _follow(
     spread: float,
     l1: Vector,
     l2: Vector,
+    factors: Vector,
+    signs: Vector,
     tolerance: float,
     weights: Vector,
     slack: Vector,
     path: Matrix,
     converged: Mask,
 ) -> None:
-    """`slack` is c - Gw throughout."""
+    """`slack` is c - Gw, the negative gradient, throughout."""
     terms = len(cross)
     factor, members = np.empty((terms, terms)), np.empty(terms, np.int64)
     count, spent, ridge, earlier_slack = 0, 0.0, l2[0], slack.copy()
@@ -75,15 +81,16 @@ def _follow(
                 count, spent, ridge = 0, 0.0, l2[k]
         converged[k], previous = False, 0.0
         for _ in range(_MOST_PASSES):
-            moved, active = _descend(gram, l1[k], l2[k], weights, slack)
+            moved, active = _descend(gram, l1[k], l2[k], factors, signs, weights, slack)
             rate = min(moved / previous, _SLOWEST_RATE) if previous else _SLOWEST_RATE
             if moved <= tolerance * (1 - rate) * _residual(cross, spread, weights, slack):
                 converged[k] = True
                 break
             previous, spent = moved, spent + active * terms
             if spent >= _update_cost(members, count, weights, active):
-                count = _match_factor(gram, ridge, factor, members, count, weights)
-                count = _newton(gram, l1[k], l2[k], factor, members, count, weights, slack)
+                count = _match_factor(gram, ridge, factors, factor, members, count, weights)
+                penalty = l1[k], l2[k], factors, signs
+                count = _newton(gram, *penalty, factor, members, count, weights, slack)
                 previous = spent = 0.0
         for j in range(terms):
             path[k, j] = weights[j]
@@ -91,20 +98,27 @@ def _follow(
 
 @compiled
 def _descend(
-    gram: Matrix, l1: float, l2: float, weights: Vector, slack: Vector
+    gram: Matrix,
+    l1: float,
+    l2: float,
+    factors: Vector,
+    signs: Vector,
+    weights: Vector,
+    slack: Vector,
 ) -> tuple[float, int]:
     """Make one pass; return how far the fitted values moved, and the count of live weights.
 
-    Steps a, b, c and d, of terms p, q, r and s, reach the slack together: one trip through it.
+    The last four steps (a, b, c, d, of terms p, q, r, s) are applied to the slack in one loop.
     """
     moved, active, waiting = 0.0, 0, 0
     a = b = c = d = 0.0
     p = q = r = s = 0
     for j in range(len(weights)):
-        pull = slack[j] - a * gram[p, j] - b * gram[q, j] - c * gram[r, j]
-        if (weights[j] != 0 or abs(pull) > l1) and gram[j, j] > 0:
-            pull += gram[j, j] * weights[j]
-            best = np.sign(pull) * max(abs(pull) - l1, 0.0) / (gram[j, j] + l2)
+        descent = slack[j] - a * gram[p, j] - b * gram[q, j] - c * gram[r, j]
+        if (weights[j] != 0 or abs(descent) > l1 * factors[j]) and gram[j, j] > 0:
+            descent += gram[j, j] * weights[j]
+            best = np.sign(descent) * max(abs(descent) - l1 * factors[j], 0.0)
+            best = 0.0 if best * signs[j] < 0 else best / (gram[j, j] + l2 * factors[j])
             a, b, c, d, p, q, r, s = best - weights[j], a, b, c, j, p, q, r
             weights[j], waiting = best, waiting + 1
             moved, active = moved + gram[j, j] * a**2, active + (best != 0)
@@ -164,6 +178,8 @@ def _newton(
     gram: Matrix,
     l1: float,
     l2: float,
+    factors: Vector,
+    signs: Vector,
     factor: Matrix,
     members: Indices,
     count: int,
@@ -171,18 +187,20 @@ def _newton(
     slack: Vector,
 ) -> int:
     """Minimise over the live weights, dropping each that reaches zero; return the new count."""
-    goal, pull, step = weights.copy(), np.empty(count), np.empty(count)
+    goal, descent, step = weights.copy(), np.empty(count), np.empty(count)
     for i in range(count):
         j = members[i]
-        pull[i] = slack[j] - l1 * np.sign(weights[j]) - l2 * weights[j]
+        descent[i] = slack[j] - factors[j] * (l1 * np.sign(weights[j]) + l2 * weights[j])
     while count:
         for i in range(count):
-            step[i] = pull[i]
-        cholesky.solve(factor, count, step)
+            step[i] = descent[i]
+        cholesky.solve(factor, step[:count])
         length, blocker = 1.0, -1
         for i in range(count):
-            if l1 > 0 and goal[members[i]] * (goal[members[i]] + length * step[i]) < 0:
-                length, blocker = -goal[members[i]] / step[i], i
+            j = members[i]
+            stops_at_zero = l1 * factors[j] > 0 or signs[j] != 0
+            if stops_at_zero and goal[j] * (goal[j] + length * step[i]) < 0:
+                length, blocker = -goal[j] / step[i], i
         for i in range(count):
             goal[members[i]] += length * step[i]
         if blocker < 0:
@@ -191,7 +209,7 @@ def _newton(
         cholesky.remove(factor, members, count, blocker)
         count -= 1
         for i in range(count):
-            pull[i] = (1 - length) * pull[i + (i >= blocker)]
+            descent[i] = (1 - length) * descent[i + (i >= blocker)]
     for j in range(len(weights)):
         _assign(gram, j, goal[j], weights, slack)
     return count
@@ -199,7 +217,13 @@ def _newton(
 
 @compiled
 def _match_factor(
-    gram: Matrix, l2: float, factor: Matrix, members: Indices, count: int, weights: Vector
+    gram: Matrix,
+    l2: float,
+    factors: Vector,
+    factor: Matrix,
+    members: Indices,
+    count: int,
+    weights: Vector,
 ) -> int:
     present = np.zeros(len(weights), np.bool_)
     for i in range(count - 1, -1, -1):
@@ -209,6 +233,9 @@ def _match_factor(
             count -= 1
     for j in range(len(weights)):
         if weights[j] != 0 and not present[j]:
-            cholesky.append(factor, members, count, gram, l2, j)
-            count += 1
+            column = np.empty(count)
+            for i in range(count):
+                column[i] = gram[j, members[i]]
+            cholesky.append(factor, column, gram[j, j] + l2 * factors[j], _JITTER)
+            members[count], count = j, count + 1
     return count

@@ -15,6 +15,8 @@ from foldwise.core.arrays import Matrix, Vector
 _RANK_TOLERANCE = 1e-11
 # Past this ratio between column lengths, only Jacobi's method keeps the small singular values.
 _GRADED = 1e6
+# Rows made from cross-products keep half the digits, so a direction this short is rounding.
+_DEPENDENT = 1e-6
 
 
 class Spectrum(NamedTuple):
@@ -40,6 +42,25 @@ class Spectrum(NamedTuple):
     def path(self, alphas: Vector) -> Matrix:
         """Return weights, shape (alphas, terms); at alpha 0 the shortest that fit."""
         return (self.cross * self.inverses(alphas)) @ self.basis.T
+
+    def factored_path(self, alphas: Vector, factors: Vector) -> Matrix:
+        """As `path`, for the penalty alpha Σ f w².
+
+        Terms with f = 0 are projected out, and the rest divided by √f, which leaves a plain ridge.
+        """
+        kept, free = self.values > 0, factors == 0
+        lengths = np.sqrt(self.values[kept])
+        # As few rows as there are directions, with the data's own X'X and X'y.
+        rows, target = lengths[:, None] * self.basis.T[kept], self.cross[kept] / lengths
+        roots = np.sqrt(factors[~free])
+        rest = np.column_stack([rows[:, ~free] / roots, target])
+        explained = np.linalg.lstsq(rows[:, free], rest, _DEPENDENT)[0]
+        rest -= rows[:, free] @ explained
+        scaled = from_rows(rest[:, :-1], rest[:, -1]).path(alphas)
+        weights = np.empty((len(alphas), len(factors)))
+        weights[:, ~free] = scaled / roots
+        weights[:, free] = explained[:, -1] - scaled @ explained[:, :-1].T
+        return weights
 
 
 def from_gram(gram: Matrix, cross: Vector) -> Spectrum:

@@ -4,10 +4,13 @@ A stretch of the path is solved on a working set of terms. One matrix product th
 other term at every penalty of the stretch, and any that should be live joins the set.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from foldwise.core.arrays import Indices, Matrix, Vector
-from foldwise.solvers.gram.lasso import TOLERANCE, Path, elastic_net_path
+from foldwise.penalties import Penalty
+from foldwise.solvers.gram.lasso import TOLERANCE, LassoPath, elastic_net_path
 
 # Checking this many penalties costs little more than one: reading the terms dominates.
 _STRETCH = 15
@@ -16,27 +19,27 @@ _SPARE = 200
 
 
 def wide_elastic_net_path(
-    columns: Matrix, target: Vector, l1: Vector, l2: Vector, tolerance: float = TOLERANCE
-) -> Path:
+    columns: Matrix, target: Vector, penalties: Sequence[Penalty], tolerance: float = TOLERANCE
+) -> LassoPath:
     """As `elastic_net_path`, for G = columns @ columns.T and c = columns @ target."""
-    path = Path(np.zeros((len(l1), len(columns))), np.empty(len(l1), bool))
-    weights, pulls = np.zeros(len(columns)), np.abs(columns @ target)
+    l1, entry_points = np.array([own.lasso for own in penalties]), penalties[0].entry_points
+    path = LassoPath(np.zeros((len(l1), len(columns))), np.empty(len(l1), bool))
+    weights, entries = np.zeros(len(columns)), entry_points(columns @ -target)
     working: Indices = np.empty(0, np.int64)
     done = 0
     while done < len(l1):
-        working = _working_set(weights, pulls, working)
+        working = _working_set(weights, entries, working)
         stretch, chosen = slice(done, done + _STRETCH), columns[working]
         found = elastic_net_path(
             chosen @ chosen.T,
             chosen @ target,
             float(target @ target),
-            l1[stretch],
-            l2[stretch],
+            [own.take(working) for own in penalties[stretch]],
             weights[working],
             tolerance,
         )
-        outside = np.abs((target - found.weights @ chosen) @ columns.T)
-        pulls = outside[-1].copy()
+        outside = entry_points((found.weights @ chosen - target) @ columns.T)
+        entries = outside[-1].copy()
         outside[:, working] = 0
         valid = int(np.cumprod(outside.max(axis=1) <= l1[stretch] * (1 + tolerance)).sum())
         path.weights[done : done + valid, working] = found.weights[:valid]
@@ -47,14 +50,14 @@ def wide_elastic_net_path(
         if valid:
             working = working[:0]
         else:
-            pulls = outside[0]
+            entries = outside[0]
     return path
 
 
-def _working_set(weights: Vector, pulls: Vector, kept: Indices) -> Indices:
-    """Add the most pulled terms to the live and `kept` ones: a set that failed only grows."""
+def _working_set(weights: Vector, entries: Vector, kept: Indices) -> Indices:
+    """Add the terms that enter soonest to the live and `kept` ones, so a failed set only grows."""
     kept = np.union1d(kept, np.flatnonzero(weights))
-    pulls = pulls.copy()
-    pulls[kept] = -1
-    spare = min(_SPARE + len(kept) // 2, len(pulls))
-    return np.union1d(kept, np.argpartition(pulls, -spare)[-spare:])
+    entries = entries.copy()
+    entries[kept] = -1
+    spare = min(_SPARE + len(kept) // 2, len(entries))
+    return np.union1d(kept, np.argpartition(entries, -spare)[-spare:])

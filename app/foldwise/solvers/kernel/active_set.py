@@ -15,6 +15,7 @@ import numpy as np
 from foldwise.core.arrays import Indices, Matrix, Vector
 from foldwise.core.compiler import compiled
 from foldwise.solvers.kernel.dual import Dual, slopes, subtract_rows
+from foldwise.solvers.linalg import cholesky
 
 # The factor is then 8 MB.
 MOST_MEMBERS = 1000
@@ -67,12 +68,12 @@ def _settle(
 ) -> tuple[float, int]:
     """Move the members, each on its side of 0; return their common slope and how many remain."""
     _, lower, upper, values, residual, epsilon = dual
-    pull, step = np.empty(len(values)), np.empty(count)
+    slope, step = np.empty(len(values)), np.empty(count)
     for k in range(count):
-        pull[members[k]] = residual[members[k]] - epsilon * sides[members[k]]
+        slope[members[k]] = residual[members[k]] - epsilon * sides[members[k]]
     while count:
         for k in range(count):
-            step[k] = pull[members[k]]
+            step[k] = slope[members[k]]
         level, length, blocked, bound = _direction(factor, step[:count]), 1.0, -1, 0.0
         for k in range(count):
             i = members[k]
@@ -82,11 +83,11 @@ def _settle(
         for k in range(count):
             i = members[k]
             values[i] = min(max(values[i] + length * step[k], lower[i]), upper[i])
-            pull[i] += length * (level - pull[i])
+            slope[i] += length * (level - slope[i])
         if blocked < 0:
             return level, count
         values[members[blocked]], sides[members[blocked]] = bound, 0.0
-        _leave(factor, members, count, blocked)
+        cholesky.remove(factor, members, count, blocked)
         count -= 1
     return 0.0, count
 
@@ -98,16 +99,15 @@ def _direction(factor: Matrix, step: Vector) -> float:
     ones = np.empty(count)
     for k in range(count):
         step[k], ones[k] = step[k] - first, 1.0
-    _forward(factor, step)
-    _forward(factor, ones)
+    cholesky.forward(factor, step)
+    cholesky.forward(factor, ones)
     cross = square = total = 0.0
     for k in range(count):
         cross, square = cross + step[k] * ones[k], square + ones[k] ** 2
-    for k in range(count - 1, -1, -1):
-        row, later, value = factor[k, k + 1 :], step[k + 1 :], step[k] - cross / square * ones[k]
-        for j in range(len(later)):
-            value -= row[j] * later[j]
-        step[k] = value / factor[k, k]
+    for k in range(count):
+        step[k] -= cross / square * ones[k]
+    cholesky.backward(factor, step)
+    for k in range(count):
         total += step[k]
     for k in range(count):
         step[k] -= total / count
@@ -115,43 +115,12 @@ def _direction(factor: Matrix, step: Vector) -> float:
 
 
 @compiled
-def _forward(factor: Matrix, values: Vector) -> None:
-    """Solve factor' x = values, in place."""
-    for k in range(len(values)):
-        value = values[k] = values[k] / factor[k, k]
-        row, later = factor[k, k + 1 :], values[k + 1 :]
-        for j in range(len(later)):
-            later[j] -= value * row[j]
-
-
-@compiled
 def _join(
     kernel: Matrix, factor: Matrix, members: Indices, count: int, row: int, unit: float
 ) -> None:
-    column, left = np.empty(count), kernel[row, row] + unit
-    ridge = _RIDGE * np.finfo(kernel.dtype).eps * left
+    column = np.empty(count)
     for k in range(count):
         column[k] = kernel[row, members[k]] + unit
-    _forward(factor, column)
-    for k in range(count):
-        factor[k, count], left = column[k], left - column[k] ** 2
-    factor[count, count], members[count] = np.sqrt(max(left, 0.0) + ridge), row
-
-
-@compiled
-def _leave(factor: Matrix, members: Indices, count: int, place: int) -> None:
-    """Drop a column, and rotate the rows below it back into a triangle."""
-    for k in range(count):
-        row = factor[k, max(place, k - 1) : count]
-        for j in range(len(row) - 1):
-            row[j] = row[j + 1]
-    for k in range(place, count - 1):
-        members[k] = members[k + 1]
-        above, below = factor[k, k : count - 1], factor[k + 1, k : count - 1]
-        length = np.hypot(above[0], below[0])
-        cosine, sine = above[0] / length, below[0] / length
-        for j in range(len(above)):
-            above[j], below[j] = (
-                cosine * above[j] + sine * below[j],
-                cosine * below[j] - sine * above[j],
-            )
+    jitter = _RIDGE * np.finfo(kernel.dtype).eps
+    cholesky.append(factor, column, np.float64(kernel[row, row]) + unit, np.float64(jitter))
+    members[count] = row

@@ -13,7 +13,7 @@ import numpy as np
 from foldwise.core.arrays import Indices, Matrix, Vector
 from foldwise.core.threads import ThreadPool
 from foldwise.solvers.kernel import smo
-from foldwise.solvers.kernel.dual import AIM, TOLERANCE, Dual, Path, grow, record, slopes
+from foldwise.solvers.kernel.dual import AIM, TOLERANCE, Dual, DualPath, grow, record, slopes
 from foldwise.solvers.kernel.kernels import Kernel, Points, blocks
 from foldwise.solvers.kernel.row_cache import RowCache
 
@@ -39,12 +39,14 @@ class Resources(NamedTuple):
     at_once: int | None = None  # how many fits memory allows side by side
 
 
-def solve(kernel: Kernel, points: Points, dual: Dual, costs: Vector, resources: Resources) -> Path:
+def solve(
+    kernel: Kernel, points: Points, dual: Dual, costs: Vector, resources: Resources
+) -> DualPath:
     """Solve for each of the ascending costs, which multiply the dual's bounds.
 
     The last may be infinite, which asks a classifier for its hard margin.
     """
-    path = Path.empty(len(costs), len(points))
+    path = DualPath.empty(len(costs), len(points))
     growths = costs / np.concatenate([[1], costs[:-1]])
     # A well-scaled problem takes under 100 steps a row; a hopeless one is given up in seconds.
     limit = resources.patience * (1_000_000 + 1000 * len(points))

@@ -41,7 +41,7 @@ class Dual(NamedTuple):
         return Dual(target, lower, upper, values, residual, self.epsilon)
 
 
-class Path(NamedTuple):
+class DualPath(NamedTuple):
     """A solution for each cost, and the evidence for it."""
 
     coefficients: Matrix  # (costs, rows)
@@ -50,7 +50,7 @@ class Path(NamedTuple):
     gaps: Vector  # infinite where no hard margin exists
 
     @classmethod
-    def empty(cls, costs: int, rows: int) -> "Path":
+    def empty(cls, costs: int, rows: int) -> "DualPath":
         return cls(
             np.zeros((costs, rows)), np.zeros((costs, rows)), np.zeros(costs), np.zeros(costs)
         )
@@ -99,7 +99,7 @@ def grow(dual: Dual, factor: float) -> None:
 
 
 @compiled
-def record(dual: Dual, path: Path, place: int, limit: int) -> int:
+def record(dual: Dual, path: DualPath, place: int, limit: int) -> int:
     """Enter the solution in the path, and return the next cost's limit of steps."""
     gains, costs = np.empty(len(dual.target)), np.empty(len(dual.target))
     gain, cost = slopes(dual, gains, costs)

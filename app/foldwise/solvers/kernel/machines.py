@@ -14,7 +14,7 @@ import numpy as np
 from foldwise.core.arrays import Indices, Matrix, Tensor, Vector, cut
 from foldwise.core.compiler import compiled
 from foldwise.solvers.kernel.decomposition import Resources, solve
-from foldwise.solvers.kernel.dual import Dual, Path
+from foldwise.solvers.kernel.dual import Dual, DualPath
 from foldwise.solvers.kernel.kernels import Kernel, Points
 
 # Outputs come a block of rows at a time: enough for BLAS, but with duels that stay in cache.
@@ -26,7 +26,7 @@ class Machines(NamedTuple):
     coefficients: Tensor  # (costs, groups - 1, rows)
     intercepts: Matrix  # (costs, machines)
     norms: Matrix  # (costs, machines): the length of w
-    gaps: Matrix  # (costs, machines), as in `Path`
+    gaps: Matrix  # (costs, machines), as in `DualPath`
     fitted: Matrix | None  # (costs, rows): a single machine's values on its own rows
 
     def support(self) -> tuple[Indices, Indices]:
@@ -164,5 +164,5 @@ def _vote(duels: Matrix, classes: int) -> Matrix:
     return worst
 
 
-def _norms(path: Path) -> Vector:
+def _norms(path: DualPath) -> Vector:
     return np.asarray(np.sqrt(np.maximum(np.vecdot(path.coefficients, path.fitted), 0)))

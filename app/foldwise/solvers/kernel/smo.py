@@ -13,7 +13,7 @@ from foldwise.solvers.kernel.dual import (
     AIM,
     TOLERANCE,
     Dual,
-    Path,
+    DualPath,
     count_free,
     grow,
     offsets,
@@ -40,7 +40,7 @@ _NEWTON_RUN = 20
 
 
 @compiled
-def solve_path(kernel: Matrix, dual: Dual, growths: Vector, limit: int, path: Path) -> None:
+def solve_path(kernel: Matrix, dual: Dual, growths: Vector, limit: int, path: DualPath) -> None:
     """Fill the path: the bounds grow by each factor in turn, for `limit` steps each."""
     gains, costs = np.empty(len(kernel)), np.empty(len(kernel))
     for place in range(len(growths)):

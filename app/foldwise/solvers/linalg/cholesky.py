@@ -1,70 +1,86 @@
-"""A Cholesky factor of some rows and columns of a matrix, kept up as they come and go.
+"""Cholesky factors: solving with one, and keeping it up as rows and columns come and go.
 
-`factor[:count, :count]` is lower triangular, and `members[:count]` names its rows.
+`factor[:count, :count]` is the upper triangle U of a matrix U'U, so that every inner loop runs
+along memory. `members[:count]` names its rows and columns.
 """
 
 import numpy as np
 
-from foldwise.core.arrays import Indices, Matrix, Vector
+from foldwise.core.arrays import Indices, Matrix, Tensor, Vector
 from foldwise.core.compiler import compiled
 
-# Added to every diagonal entry, it outweighs rounding, so the factor stays defined when members
-# depend on each other. A Newton step is then very long in the dependent direction, and ends at
-# the first weight that it brings to zero.
-_JITTER = 1e-10
+
+def factorise(blocks: Tensor, added: Matrix, rounding: float) -> Tensor:
+    """Factorise each block with `added` on its diagonal, and as little more as it needs."""
+    blocks = blocks.copy()
+    diagonal = np.einsum("bii->bi", blocks)
+    diagonal += added
+    diagonal += diagonal == 0
+    while True:
+        diagonal *= 1 + rounding
+        try:
+            return np.linalg.cholesky(blocks, upper=True)
+        except np.linalg.LinAlgError:
+            if (rounding := rounding * 30) > 1e3:
+                raise
 
 
 @compiled
-def append(
-    factor: Matrix, members: Indices, count: int, gram: Matrix, ridge: float, term: int
-) -> None:
-    """Extend the factor of `gram + ridge I` by one term."""
-    row = factor[count]
-    for i in range(count):
-        row[i] = gram[term, members[i]]
-    _forward(factor, count, row)
-    diagonal = gram[term, term] + ridge
-    row[count] = np.sqrt(max(diagonal - _dot(row, row, count), 0.0) + _JITTER * diagonal)
-    members[count] = term
+def solve(factor: Matrix, values: Vector) -> None:
+    """Overwrite `values` with the solution of U'U x = values. Their length is the count."""
+    forward(factor, values)
+    backward(factor, values)
+
+
+@compiled
+def forward(factor: Matrix, values: Vector) -> None:
+    """Solve U' x = values, in place."""
+    for k in range(len(values)):
+        value = values[k] = values[k] / factor[k, k]
+        row, later = factor[k, k + 1 :], values[k + 1 :]
+        for j in range(len(later)):
+            later[j] -= value * row[j]
+
+
+@compiled
+def backward(factor: Matrix, values: Vector) -> None:
+    """Solve U x = values, in place."""
+    for k in range(len(values) - 1, -1, -1):
+        row, later, value = factor[k, k + 1 :], values[k + 1 :], values[k]
+        for j in range(len(later)):
+            value -= row[j] * later[j]
+        values[k] = value / factor[k, k]
+
+
+@compiled
+def append(factor: Matrix, column: Vector, diagonal: float, jitter: float) -> None:
+    """Extend the factor by a member, whose entries against the others are `column`, used up here.
+
+    `jitter` is a share of the diagonal that outweighs rounding, so that the factor stays defined
+    when members depend on each other. A Newton step is then very long in the dependent direction,
+    and ends at the first bound that it meets.
+    """
+    count, left = len(column), diagonal
+    forward(factor, column)
+    for k in range(count):
+        factor[k, count], left = column[k], left - column[k] ** 2
+    factor[count, count] = np.sqrt(max(left, 0.0) + jitter * diagonal)
 
 
 @compiled
 def remove(factor: Matrix, members: Indices, count: int, place: int) -> None:
-    """Delete one member; rotations bring the later rows back to a triangle."""
-    cosines, sines = np.empty(count), np.empty(count)
-    for i in range(place, count - 1):
-        members[i] = members[i + 1]
-        source, row = factor[i + 1], factor[i]
-        for j in range(place):
-            row[j] = source[j]
-        carried = source[place]
-        for j in range(place, i):
-            row[j] = cosines[j] * carried + sines[j] * source[j + 1]
-            carried = cosines[j] * source[j + 1] - sines[j] * carried
-        row[i] = np.sqrt(carried**2 + source[i + 1] ** 2)
-        cosines[i], sines[i] = carried / row[i], source[i + 1] / row[i]
-
-
-@compiled
-def solve(factor: Matrix, count: int, vector: Vector) -> None:
-    """Solve in place."""
-    _forward(factor, count, vector)
-    for i in range(count - 1, -1, -1):
-        row = factor[i]
-        vector[i] = value = vector[i] / row[i]
-        for j in range(i):
-            vector[j] -= value * row[j]
-
-
-@compiled
-def _forward(factor: Matrix, count: int, vector: Vector) -> None:
-    for i in range(count):
-        vector[i] = (vector[i] - _dot(factor[i], vector, i)) / factor[i, i]
-
-
-@compiled
-def _dot(left: Vector, right: Vector, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += left[i] * right[i]
-    return total
+    """Drop a member's column, and rotate the rows below it back into a triangle."""
+    for k in range(count):
+        row = factor[k, max(place, k - 1) : count]
+        for j in range(len(row) - 1):
+            row[j] = row[j + 1]
+    for k in range(place, count - 1):
+        members[k] = members[k + 1]
+        above, below = factor[k, k : count - 1], factor[k + 1, k : count - 1]
+        length = np.hypot(above[0], below[0])
+        cosine, sine = above[0] / length, below[0] / length
+        for j in range(len(above)):
+            above[j], below[j] = (
+                cosine * above[j] + sine * below[j],
+                cosine * below[j] - sine * above[j],
+            )

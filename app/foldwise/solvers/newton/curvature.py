@@ -10,7 +10,9 @@ import numpy as np
 
 from foldwise.core.arrays import Mask, Matrix, Tensor, Vector
 from foldwise.core.compiler import compiled
-from foldwise.solvers.newton.objective import Penalty, Point, TiledLoss
+from foldwise.penalties import Penalty
+from foldwise.solvers.linalg import cholesky
+from foldwise.solvers.newton.objective import Point, TiledLoss
 
 # Past this many coefficients or products, a softmax's classes get a Hessian each; BFGS joins them.
 _MOST_COUPLED, _MOST_COUPLED_PRODUCTS = 400, 5e8
@@ -24,13 +26,16 @@ _MEMORY = 16
 _MOST_DRIFT = 4.0
 
 
-class Model(ABC):
+class QuadraticModel(ABC):
+    """It serves penalties that have the same factors and signs."""
+
     _taken: Point  # where the Hessian was taken
     _seen: Point  # where its diagonal was last checked
     _diagonal: Vector
 
-    def __init__(self, loss: TiledLoss, tolerance: float) -> None:
+    def __init__(self, loss: TiledLoss, penalty: Penalty, tolerance: float) -> None:
         self.loss, self._tolerance = loss, tolerance
+        self._penalised = coefficient_factors(loss, penalty)
         # The rounding in a Hessian's entries, relative to its diagonal.
         self.rounding = 8 * float(np.finfo(loss.tiles.dense.dtype).eps)
         self.price = 1.0  # of the last refresh, in passes over the rows
@@ -47,7 +52,7 @@ class Model(ABC):
 
     @abstractmethod
     def learn(self, step: Vector, change: Vector) -> None:
-        """Take in how the loss's gradient changed over a step."""
+        """Record how the loss's gradient changed over a step."""
 
     def stale(self, point: Point) -> bool:
         """Whether slow steps may be due to the Hessian's age, and not to what it leaves out."""
@@ -64,8 +69,9 @@ class Model(ABC):
         if not any((then > _MOST_DRIFT * now).any() for then, now in pairs):
             return False
         self._seen = point
-        now = self.loss.diagonal(point.coefficients)[self._chosen] + penalty.ridge
-        then = self._diagonal * self._shrinkage(point) + penalty.ridge
+        ridges = penalty.ridge * self._penalised[self._chosen.ravel()]
+        now = self.loss.diagonal(point.coefficients)[self._chosen] + ridges
+        then = self._diagonal * self._shrinkage(point) + ridges
         return bool((then > _MOST_DRIFT * now).any())
 
     def _shrinkage(self, point: Point) -> float:
@@ -76,7 +82,8 @@ class Model(ABC):
         """Return the Hessian of the chosen coefficients, as the blocks on its diagonal."""
         count = int(self._chosen.sum())
         # With no penalty, blocks alone can take a thousand steps.
-        affordable = self.loss.tiles.rows * count**2 <= _MOST_COUPLED_PRODUCTS or not any(penalty)
+        products = self.loss.tiles.rows * count**2
+        affordable = products <= _MOST_COUPLED_PRODUCTS or not penalty.strength
         coupled = self.loss.function.shift_invariant and count <= _MOST_COUPLED and affordable
         blocks = hessian(self.loss, point, self._chosen, coupled)
         self._note(point, np.concatenate([block.diagonal() for block in blocks]))
@@ -86,6 +93,11 @@ class Model(ABC):
 
     def _note(self, point: Point, diagonal: Vector) -> None:
         self._diagonal, self._taken, self._seen = diagonal, point, point
+
+
+def coefficient_factors(loss: TiledLoss, penalty: Penalty) -> Vector:
+    """Return the penalty's factor for each coefficient, flattened, with 0 for an intercept."""
+    return np.tile(np.append(0.0, penalty.vectors(loss.tiles.size - 1)[0]), loss.width)
 
 
 def hessian(loss: TiledLoss, point: Point, chosen: Mask, coupled: bool) -> list[Matrix]:
@@ -114,12 +126,11 @@ def _price(loss: TiledLoss, sizes: list[int]) -> float:
     return float(sum(blocks) / (3e4 + tiles.rows * per_row))
 
 
-class SmoothModel(Model):
+class SmoothModel(QuadraticModel):
     """For a ridge penalty or none: L-BFGS, starting from the Hessian's Cholesky factor."""
 
-    def __init__(self, loss: TiledLoss, tolerance: float) -> None:
-        super().__init__(loss, tolerance)
-        self._penalised = np.tile(np.arange(loss.tiles.size) > 0, loss.width).astype(float)
+    def __init__(self, loss: TiledLoss, penalty: Penalty, tolerance: float) -> None:
+        super().__init__(loss, penalty, tolerance)
         self._learned, self._ridge, self._least_pivot = 0, -1.0, 0.0
         self._steps, self._changes = np.empty((2, _MEMORY, len(self._penalised)))
 
@@ -155,40 +166,11 @@ class SmoothModel(Model):
         if self._ridge >= 0 and abs(ridge - self._ridge) <= ridge / 4 + self._least_pivot / 100:
             return
         added = ridge * self._penalised
-        self._factors = cholesky(
+        self._factors = cholesky.factorise(
             self._hessian, added.reshape(len(self._hessian), -1), self.rounding
         )
         self._ridge = ridge
         self._least_pivot = float(self._factors.diagonal(0, 1, 2).min() ** 2)
-
-
-def cholesky(blocks: Tensor, added: Matrix, rounding: float) -> Tensor:
-    """Factorise with `added` on the diagonal, and as little more as dependent terms need."""
-    blocks = blocks.copy()
-    diagonal = np.einsum("bii->bi", blocks)
-    diagonal += added
-    diagonal += diagonal == 0
-    while True:
-        diagonal *= 1 + rounding
-        try:
-            return np.linalg.cholesky(blocks)
-        except np.linalg.LinAlgError:
-            if (rounding := rounding * 30) > 1e3:
-                raise
-
-
-@compiled
-def solve_factored(factor: Matrix, values: Vector) -> None:
-    """Overwrite `values` with the solution of L L' x = values."""
-    for i in range(len(factor)):
-        total = 0.0
-        for j in range(i):
-            total += factor[i, j] * values[j]
-        values[i] = (values[i] - total) / factor[i, i]
-    for i in range(len(factor) - 1, -1, -1):
-        values[i] = solved = values[i] / factor[i, i]
-        for j in range(i):
-            values[j] -= factor[i, j] * solved
 
 
 @compiled
@@ -215,7 +197,7 @@ def _two_loops(
         for i in range(size):
             result[i] -= amount * (change[i] + ridges[i] * step[i])
     for block in range(len(factors)):
-        solve_factored(factors[block], result[block * factors.shape[1] :])
+        cholesky.solve(factors[block], result[block * factors.shape[1] :][: factors.shape[1]])
     for i in range(size):
         result[i] /= -shrinkage
     for age in range(count - 1, -1, -1):

@@ -11,9 +11,10 @@ import numpy as np
 from scipy import optimize
 
 from foldwise.core.arrays import Matrix
-from foldwise.solvers.newton.curvature import Model, SmoothModel
-from foldwise.solvers.newton.objective import Penalty, Point, TiledLoss
-from foldwise.solvers.newton.sparse_curvature import SparseModel
+from foldwise.penalties import Penalty
+from foldwise.solvers.newton.curvature import QuadraticModel, SmoothModel
+from foldwise.solvers.newton.objective import Point, TiledLoss
+from foldwise.solvers.newton.proximal import ProximalModel
 
 _MOST_ITERATIONS = 500
 # A step that leaves more than this share of the gap counts toward the price of a new Hessian.
@@ -31,21 +32,21 @@ class Solution(NamedTuple):
 
 
 class Newton:
-    """Its penalties must all have a lasso, or none of them."""
+    """Its penalties must be multiples of one another."""
 
     def __init__(self, loss: TiledLoss, start: Matrix | None, tolerance: float) -> None:
         self.loss = loss
         self.point = loss.at(loss.intercept_only() if start is None else start)
         self._earlier = self.point
         self._tolerance = tolerance
-        self._model: Model | None = None
+        self._model: QuadraticModel | None = None
         self._age = 0  # steps since the Hessian was taken or checked
-        self._debt = 0  # slow steps since it was taken
+        self._slow_steps = 0  # since it was taken
 
     def solve(self, penalty: Penalty) -> Solution:
         model, residual = self._model_for(penalty), math.inf
         if not model.whole and self._earlier is not self.point:
-            # The path goes on much as it came, which blocks of a Hessian would not foresee.
+            # The path keeps its direction, along which blocks of a Hessian miss the coupling.
             _update_model(model, self._earlier, self.point)
         self._earlier = self.point
         for iteration in range(_MOST_ITERATIONS):
@@ -54,28 +55,28 @@ class Newton:
             earlier, residual = residual, -line.slope(point) / max(line.objective, 1e-300)
             if abs(residual) <= self._tolerance and self._trusted(model, penalty):
                 return Solution(point.coefficients + step, iteration, abs(residual), True)
-            if not any(penalty) and self._separated():
+            if not penalty.strength and self._separated():
                 return Solution(point.coefficients, iteration, residual, False, unbounded=True)
             moved = residual > self._tolerance and self._advance(model, line)
             if not moved and self._age == 0:
                 break
-            self._debt += residual > _SLOW * earlier
-            if not moved or (self._debt >= model.price and model.stale(self.point)):
+            self._slow_steps += residual > _SLOW * earlier
+            if not moved or (self._slow_steps >= model.price and model.stale(self.point)):
                 self._refresh(model, penalty)
         return Solution(self.point.coefficients, iteration, residual, False)
 
-    def _model_for(self, penalty: Penalty) -> Model:
+    def _model_for(self, penalty: Penalty) -> QuadraticModel:
         if self._model is None:
-            kind = SparseModel if penalty.lasso else SmoothModel
-            self._model = kind(self.loss, self._tolerance)
+            kind = SmoothModel if penalty.smooth else ProximalModel
+            self._model = kind(self.loss, penalty, self._tolerance)
             self._refresh(self._model, penalty)
         return self._model
 
-    def _refresh(self, model: Model, penalty: Penalty) -> None:
+    def _refresh(self, model: QuadraticModel, penalty: Penalty) -> None:
         model.refresh(self.point, penalty)
-        self._age = self._debt = 0
+        self._age = self._slow_steps = 0
 
-    def _trusted(self, model: Model, penalty: Penalty) -> bool:
+    def _trusted(self, model: QuadraticModel, penalty: Penalty) -> bool:
         """Check the Hessian that says we are done; two steps cannot have taken it far."""
         if self._age > 2:
             if model.drifted(self.point, penalty):
@@ -85,23 +86,24 @@ class Newton:
 
     def _separated(self) -> bool:
         """A row on the wrong side would alone cost log 2 times its weight."""
-        return self.point.loss < math.log(2) * self.loss.least_weight
+        logit = self.loss.function.link == "logit"
+        return logit and self.point.loss < math.log(2) * self.loss.least_weight
 
-    def _advance(self, model: Model, line: "_Line") -> bool:
+    def _advance(self, model: QuadraticModel, line: "_Line") -> bool:
         start, end = self.point, self.loss.at(self.point.coefficients + line.step)
         if not line.accepts(end, model.rounding):
             length = line.minimum(self.loss)
             if length == 0:
                 return False
             end = self.loss.at(start.coefficients + length * line.step)
-            self._debt += 1
+            self._slow_steps += 1
         _update_model(model, start, end)
         self.point = end
         self._age += 1
         return True
 
 
-def _update_model(model: Model, start: Point, end: Point) -> None:
+def _update_model(model: QuadraticModel, start: Point, end: Point) -> None:
     step, change = end.coefficients - start.coefficients, end.gradient - start.gradient
     model.learn(step.ravel(), change.ravel())
 
@@ -112,11 +114,11 @@ class _Line:
     def __init__(self, start: Point, step: Matrix, penalty: Penalty) -> None:
         self.start, self.step = start, step
         weights, move = start.coefficients[:, 1:], step[:, 1:]
-        self.objective = start.loss + penalty.of(start.coefficients)
-        self._penalty_curvature = penalty.ridge * float(np.vdot(move, move))
-        self._penalty_slope = penalty.ridge * float(np.vdot(weights, move))
+        self.objective = start.loss + penalty.value(weights)
+        self._penalty_curvature = float(np.vdot(penalty.l2 * move, move))
+        self._penalty_slope = float(np.vdot(penalty.l2 * weights, move))
         if penalty.lasso:
-            self._penalty_slope += penalty.lasso * float((abs(weights + move) - abs(weights)).sum())
+            self._penalty_slope += float((penalty.l1 * (abs(weights + move) - abs(weights))).sum())
 
     def slope(self, point: Point, length: float = 0.0) -> float:
         return (

@@ -6,7 +6,7 @@ tiles' precision: losses and sums are always in double.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -29,18 +29,6 @@ class Point(NamedTuple):
     mass: float  # the sum of `curvature`
 
 
-class Penalty(NamedTuple):
-    """ridge ‖w‖²/2 + lasso ‖w‖₁, on all but the intercept."""
-
-    ridge: float
-    lasso: float = 0.0
-
-    def of(self, coefficients: Matrix) -> float:
-        weights = coefficients[:, 1:]
-        lasso = self.lasso and self.lasso * abs(weights).sum()
-        return float(self.ridge / 2 * np.vdot(weights, weights) + lasso)
-
-
 @dataclass(frozen=True, eq=False)
 class TiledLoss:
     function: Loss
@@ -49,6 +37,20 @@ class TiledLoss:
     weights: Vector  # (padded,), 0 in the padding
     offsets: Vector | None = None  # (padded,), added to each output
     cap: float = np.inf  # on a row's loss, for scoring
+
+    @classmethod
+    def of(
+        cls,
+        function: Loss,
+        tiles: Tiles,
+        targets: Vector | Indices,
+        weights: Vector,
+        offsets: Vector | None = None,
+        cap: float = np.inf,
+    ) -> Self:
+        """Take values for the rows alone, and pad them."""
+        offsets = None if offsets is None else tiles.pad(offsets)
+        return cls(function, tiles, tiles.pad(targets), tiles.pad(weights), offsets, cap)
 
     @property
     def width(self) -> int:

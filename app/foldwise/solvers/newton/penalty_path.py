@@ -1,4 +1,4 @@
-"""The minima of one loss under many penalties, found in the order that shares the most work."""
+"""The minima of one loss under many penalties, each started from the one before."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from foldwise.core.arrays import Mask, Matrix, Tensor
+from foldwise.penalties import Penalty
 from foldwise.solvers.newton.minimise import Newton
-from foldwise.solvers.newton.objective import Penalty, TiledLoss
+from foldwise.solvers.newton.objective import TiledLoss
 from foldwise.solvers.newton.tiles import Tiles
 
 # A lasso far below the last is approached in steps of this share, which keep working sets small.
@@ -17,7 +18,7 @@ _MOST_APPROACH_STEPS = 8
 _WIDE = 1.3
 
 
-class Path(NamedTuple):
+class Minima(NamedTuple):
     coefficients: Tensor  # (penalties, width, size)
     converged: Mask
     unbounded: Mask  # no finite minimum exists
@@ -33,19 +34,22 @@ class Path(NamedTuple):
 
 
 def follow(
-    loss: TiledLoss, penalties: Sequence[Penalty], tolerance: float, starts: Tensor | None = None
-) -> Path:
-    """`starts` are guesses at the minima, such as those for nearly the same rows."""
-    path = Path.empty(len(penalties), loss.width, loss.tiles.size)
-    for line in _lines(penalties):
-        newton = Newton(loss, None if starts is None else starts[line[0]], tolerance)
-        lasso = 0.0 if starts is not None else float(abs(newton.point.gradient).max())
-        for place in line:
-            for stronger in _approach(penalties[place], lasso):
-                newton.solve(stronger)
-            solution, lasso = newton.solve(penalties[place]), penalties[place].lasso
-            path.coefficients[place] = solution.coefficients
-            path.converged[place], path.unbounded[place] = solution.converged, solution.unbounded
+    loss: TiledLoss, penalties: Sequence[Penalty], tolerance: float, start: Matrix | None = None
+) -> Minima:
+    """The penalties are multiples of one another, strongest first.
+
+    `start` is a guess at the first minimum, such as that for nearly the same rows.
+    """
+    path = Minima.empty(len(penalties), loss.width, loss.tiles.size)
+    newton = Newton(loss, start, tolerance)
+    gradient = newton.point.gradient[:, 1:]
+    lasso = penalties[0].largest_useful_lasso(gradient) if start is None else 0.0
+    for place, penalty in enumerate(penalties):
+        for stronger in _approach(penalty, lasso):
+            newton.solve(stronger)
+        solution, lasso = newton.solve(penalty), penalty.lasso
+        path.coefficients[place] = solution.coefficients
+        path.converged[place], path.unbounded[place] = solution.converged, solution.unbounded
     return path
 
 
@@ -77,18 +81,8 @@ def row_space(tiles: Tiles) -> RowSpace | None:
     return RowSpace(Tiles.of(basis * lengths, tiles.pool), columns, basis / lengths)
 
 
-def _lines(penalties: Sequence[Penalty]) -> list[list[int]]:
-    """Group the penalties by their mix, strongest first."""
-    lines: dict[float, list[int]] = {}
-    for place in sorted(range(len(penalties)), key=lambda place: -sum(penalties[place])):
-        penalty = penalties[place]
-        mix = penalty.lasso and round(penalty.lasso / sum(penalty), 9)
-        lines.setdefault(mix, []).append(place)
-    return list(lines.values())
-
-
 def _approach(penalty: Penalty, lasso: float) -> list[Penalty]:
     if not 0 < penalty.lasso < _APPROACH**2 * lasso:
         return []
     factors = (lasso / penalty.lasso * _APPROACH**n for n in range(1, _MOST_APPROACH_STEPS + 1))
-    return [Penalty(f * penalty.ridge, f * penalty.lasso) for f in factors if f * _APPROACH > 1]
+    return [penalty.scaled(f) for f in factors if f * _APPROACH > 1]

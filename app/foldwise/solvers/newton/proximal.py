@@ -1,24 +1,25 @@
-"""The quadratic model for a lasso penalty: proximal Newton on a working set of coefficients."""
+"""The quadratic model for a lasso or for bounds: proximal Newton on a working set."""
 
 import numpy as np
 from scipy import linalg
 
 from foldwise.core.arrays import Matrix, Vector
 from foldwise.core.compiler import compiled
+from foldwise.penalties import Penalty
 from foldwise.solvers.gram.lasso import elastic_net_path
-from foldwise.solvers.newton.curvature import Model
-from foldwise.solvers.newton.objective import Penalty, Point
+from foldwise.solvers.newton.curvature import QuadraticModel
+from foldwise.solvers.newton.objective import Point
 
 # Coefficients at zero that join the working set, so that it lasts for a stretch of the path.
 _FEWEST_SPARE = 64
 
 
-class SparseModel(Model):
+class ProximalModel(QuadraticModel):
     def refresh(self, point: Point, penalty: Penalty) -> None:
         used = point.coefficients != 0
         used[:, 0] = True
-        urgency = np.where(used, np.inf, abs(point.gradient))
-        count = used.sum() + max(used.sum() // 3, _FEWEST_SPARE)
+        urgency = np.where(used, np.inf, _entry_points(point, penalty))
+        count = np.isinf(urgency).sum() + max(used.sum() // 3, _FEWEST_SPARE)
         self._chosen = np.zeros(used.shape, bool)
         self._chosen.flat[np.argsort(-urgency, axis=None, kind="stable")[:count]] = True
         places = np.flatnonzero(self._chosen)
@@ -34,7 +35,7 @@ class SparseModel(Model):
         self._hessian[range(len(used)), range(len(used))] += self.rounding * point.loss
 
     def step(self, point: Point, penalty: Penalty) -> Matrix:
-        if (abs(point.gradient[~self._chosen]) > penalty.lasso).any():
+        if (_entry_points(point, penalty)[~self._chosen] > penalty.lasso).any():
             self.refresh(point, penalty)
         self._scale = self._shrinkage(point)
         width, gradient = self.loss.width, point.gradient.take(self._places) / self._scale
@@ -52,12 +53,19 @@ class SparseModel(Model):
 
     def _move(self, point: Point, penalty: Penalty, gram: Matrix, slopes: Vector) -> Vector:
         """Solve a least-squares lasso whose squared residual at the start is the loss there."""
-        start = point.coefficients.take(self._places[self.loss.width :])
+        places = self._places[self.loss.width :]
+        start = point.coefficients.take(places)
         cross = gram @ start - slopes
         spread = point.loss / self._scale + float(start @ (cross - slopes))
-        l2, l1 = np.array(penalty)[:, None] / self._scale
-        path = elastic_net_path(gram, cross, spread, l1, l2, start, self._tolerance**0.5)
+        own = penalty.take(places % self.loss.tiles.size - 1).scaled(1 / self._scale)
+        path = elastic_net_path(gram, cross, spread, [own], start, self._tolerance**0.5)
         return np.asarray(path.weights[0] - start)
+
+
+def _entry_points(point: Point, penalty: Penalty) -> Matrix:
+    points = np.zeros(point.gradient.shape)
+    points[:, 1:] = penalty.entry_points(point.gradient[:, 1:])
+    return points
 
 
 @compiled
