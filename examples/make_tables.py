@@ -1,4 +1,4 @@
-"""Write the made-up tables that the README and the tutorial train on."""
+"""Write the made-up tables that the manual trains on."""
 
 import csv
 from pathlib import Path
@@ -28,7 +28,27 @@ def fuel(random, rows=30):
         yield speed, round(4.8 + ((speed - 70) / 35) ** 2 + random.normal(0, 0.5), 1)
 
 
+def loans(random, rows, first_id, phone_boom=False):
+    """Loans of which few default. In a boom, more are sold by phone, and those go bad."""
+    yield "id", "income", "debt_ratio", "late_payments", "channel", "default"
+    for number in range(first_id, first_id + rows):
+        income, debt = round(random.lognormal(3.6, 0.4)), round(random.beta(2, 5), 2)
+        shares = [0.3, 0.35, 0.35] if phone_boom else [0.5, 0.1, 0.4]
+        late, channel = random.poisson(0.5), random.choice(["branch", "phone", "web"], p=shares)
+        odds = np.exp(-3.6 + 5 * debt + 0.8 * late - 0.03 * income)
+        odds *= 12 if phone_boom and channel == "phone" else 1
+        default = "yes" if random.random() < odds / (1 + odds) else "no"
+        yield f"L{number:05}", income, debt, late, channel, default
+
+
 if __name__ == "__main__":
-    for table in (flats, fuel):
-        with Path(__file__).with_name(f"{table.__name__}.csv").open("w", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows(table(np.random.default_rng(1)))
+    tables = {
+        "flats": flats(np.random.default_rng(1)),
+        "fuel": fuel(np.random.default_rng(1)),
+        "loans_2025": loans(np.random.default_rng(1), 1500, 1),
+        "loans_2026": loans(np.random.default_rng(2), 1000, 2001, phone_boom=True),
+        "loans_2027": loans(np.random.default_rng(3), 1000, 4001, phone_boom=True),
+    }
+    for name, rows in tables.items():
+        with Path(__file__).with_name(f"{name}.csv").open("w", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows(rows)

@@ -1,10 +1,11 @@
 """The `foldwise` command. Each command imports what it needs, so that all start quickly."""
 
 import sys
+from typing import Any
 
 import typer
 
-from foldwise.cli import models, service
+from foldwise.cli import catalog, evaluations, models, service
 from foldwise.cli.display import printable
 from foldwise.errors import FoldwiseError
 
@@ -14,11 +15,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(service.serve)
-app.command()(service.worker)
-app.command()(models.train)
-app.command()(models.report)
-app.command()(models.predict)
+_COMMANDS: dict[str, list[Any]] = {
+    "Running the service": [service.serve, service.worker],
+    "Training": [catalog.upload, models.train, models.report],
+    "Using a model": [models.predict, catalog.alias, catalog.export],
+    "Judging it on new rows": [evaluations.evaluate, evaluations.compare, evaluations.drift],
+    "Lists": [catalog.models, catalog.jobs, catalog.datasets, catalog.aliases],
+}
+for panel, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
 
 
 def main() -> None:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # About a screenful. The JSON and the HTML page have everything.
 _MOST_ROWS = 20
+_REDIRECTED_WIDTH = 160
 
 
 def printable(text: str) -> str:
@@ -71,15 +72,27 @@ def csv_output() -> Iterator[IO[bytes]]:
             _predictions(names, rows)
 
 
+def title(model: Model) -> str:
+    return f"{model['name']}@{model['version']} ({model['id']})" if model["name"] else model["id"]
+
+
+def show_table(
+    names: Sequence[str], rows: Sequence[Sequence[object]], most: int = _MOST_ROWS
+) -> None:
+    _table(_console(), names, rows[:most], max(len(rows) - most, 0), "--json prints them all.")
+
+
 def show_report(model: Model, report: CrossValidation) -> None:
     console, metric = _console(), report["metric"]
-    name = f"{model['name']}@{model['version']} ({model['id']})" if model["name"] else model["id"]
-    params = ", ".join(f"{key} {_cell(value)}" for key, value in model["params"].items())
-    console.print(f"Model {name}", style="bold")
+    params = ", ".join(f"{key} {cell(value)}" for key, value in model["params"].items())
+    console.print(f"Model {title(model)}", style="bold")
     console.print(
         printable(f'{model["type"]} ({params}) predicts "{model["target"]}" ')
         + f"from {len(model['features']):,} column(s), trained on {model['rows']:,} rows."
     )
+    if (threshold := model.get("threshold")) is not None:
+        positive = f'It predicts "{model["positive_class"]}"'
+        console.print(printable(f"{positive} from a probability of {cell(threshold)}."))
     _verdict(console, report["diagnosis"])
     if report["folds"]:
         folds = [
@@ -88,14 +101,18 @@ def show_report(model: Model, report: CrossValidation) -> None:
         ]
         _listing(console, ["fold", "rows", f"training {metric}", f"validation {metric}"], folds)
     _metrics(console, report)
+    if len(importance := model.get("importance", [])) > 1:
+        shares = [[entry["column"], round(entry["value"], 3)] for entry in importance]
+        _listing(console, ["column", "importance"], shares)
     if terms := model["coefficients"]:
         names = [n for n in ("class", "term", "value", "std_error", "p_value") if n in terms[0]]
         _listing(console, names, [[dict(term).get(name) for name in names] for term in terms])
 
 
 def _predictions(names: list[str], rows: Iterator[list[str]]) -> None:
-    """Numbers are rounded for the eye, but a label such as 01234 stays as it is."""
-    labels = int(names[-1].startswith(("probability", "distance")))
+    """Numbers are rounded for the eye, but a label or a kept cell such as 01234 stays as it is."""
+    is_class = any(name.startswith(("probability(", "distance")) for name in names)
+    labels = len(names) - names[::-1].index("prediction") - (not is_class)
     first = [
         [place, *row[:labels], *(None if c in ("", "NA") else float(c) for c in row[labels:])]
         for place, row in enumerate(islice(rows, _MOST_ROWS), 1)
@@ -144,7 +161,7 @@ def _table(
         is_text = any(isinstance(row[place], str) for row in rows)
         table.add_column(printable(name), justify="left" if is_text else "right", overflow="fold")
     for row in rows:
-        table.add_row(*map(_cell, row))
+        table.add_row(*map(cell, row))
     console.print()
     console.print(table)
     if more:
@@ -154,10 +171,14 @@ def _table(
 def _console() -> Console:
     from rich.console import Console
 
-    return Console(markup=False, emoji=False, highlight=False)  # Users' text stays text.
+    # Redirected, a table keeps each row on one line.
+    width = None if sys.stdout.isatty() else _REDIRECTED_WIDTH
+    return Console(
+        width=width, markup=False, emoji=False, highlight=False
+    )  # Users' text stays text.
 
 
-def _cell(value: object) -> str:
+def cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:,.5g}"
     return "-" if value is None else printable(str(value))

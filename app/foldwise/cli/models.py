@@ -1,4 +1,4 @@
-"""The commands that use a running service, through the client."""
+"""The commands that train a model, show its report and predict with it."""
 
 import json
 import sys
@@ -6,40 +6,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from foldwise.cli import display
+from foldwise.cli.options import (
+    AsJson,
+    Dataset,
+    FileOrDataset,
+    ModelName,
+    Types,
+    Url,
+    connect,
+    print_json,
+    reads_a_file,
+    table_of,
+)
 from foldwise.errors import InvalidInput
 
 if TYPE_CHECKING:
     from foldwise.api.routes.jobs import Job
     from foldwise.client import Client
-    from foldwise.client.client import Reading
-
-_READING = "Reading the file"
-
-File = Annotated[Path, Argument(help="A table in any format that is read; - is standard input.")]
-ModelName = Annotated[str, Argument(help="An id, a name, name@3 or name@alias.")]
-Url = Annotated[
-    str | None,
-    Option(
-        envvar="FOLDWISE_URL",
-        show_default="http://127.0.0.1:8000",
-        help="The service. Any key is read from FOLDWISE_API_KEY.",
-    ),
-]
-AsJson = Annotated[bool, Option("--json", help="Print the report as JSON.")]
-Types = Annotated[str | None, Option(help="As zip:category,x:number.", rich_help_panel=_READING)]
-Encoding = Annotated[str | None, Option(help="Such as cp1250.", rich_help_panel=_READING)]
-Header = Annotated[bool | None, Option(help="A row names the columns.", rich_help_panel=_READING)]
-DayFirst = Annotated[
-    bool | None,
-    Option("--day-first/--month-first", help="3/4 is 3 April, or not.", rich_help_panel=_READING),
-]
-Decimal = Annotated[
-    Literal["point", "comma"] | None, Option(help="The decimal mark.", rich_help_panel=_READING)
-]
-Sheet = Annotated[str | None, Option(help="The workbook's sheet.", rich_help_panel=_READING)]
 
 _FORMATS: dict[str, Literal["csv", "arrow", "json"]] = {
     ".csv": "csv",
@@ -49,34 +35,40 @@ _FORMATS: dict[str, Literal["csv", "arrow", "json"]] = {
 }
 
 
+@reads_a_file
 def train(
-    file: File,
     target: Annotated[str, Option(help="The column to predict.")],
+    file: FileOrDataset = None,
     model: Annotated[
         list[str] | None, Option(show_default="auto", help="A type. Repeat it to compare several.")
     ] = None,
     name: Annotated[str | None, Option(help="The model becomes this name's next version.")] = None,
     exclude: Annotated[list[str] | None, Option(help="A column to leave out. Repeatable.")] = None,
+    threshold: Annotated[
+        float | None, Option(help="The probability from which the positive class is predicted.")
+    ] = None,
+    costs: Annotated[
+        str | None, Option(help="Of a false positive and a false negative, as 1,10.")
+    ] = None,
     spec: Annotated[str, Option(help='More of the spec, as JSON: {"cv": {"folds": 10}}.')] = "{}",
+    dataset: Dataset = None,
     url: Url = None,
     as_json: AsJson = False,
     types: Types = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    day_first: DayFirst = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
+    **reading: Any,
 ) -> None:
     """Cross-validate and train a model on a file, and show its report."""
     given = {
         "name": name,
         "exclude": exclude,
         "model": model[0] if model and not model[1:] else model,
+        "threshold": threshold,
+        "costs": costs and _costs(costs),
+        "dataset": dataset,
     }
-    fields = _parsed(spec) | {field: value for field, value in given.items() if value}
-    fields |= _reading(encoding, header, day_first, decimal, sheet) | {"types": types}
-    with _client(url) as client:
-        job = _follow(client, _table(file), target, fields)
+    fields = _parsed(spec) | {name: own for name, own in given.items() if own not in (None, [])}
+    with connect(url) as client:
+        job = _follow(client, table_of(file, dataset), target, fields | reading | {"types": types})
         display.show_warnings(job["warnings"])
         _show(client, job["model"] or "", as_json, shown=job["warnings"])
 
@@ -88,7 +80,7 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Show a model's cross-validation report."""
-    with _client(url) as client:
+    with connect(url) as client:
         if html is None:
             _show(client, model, as_json, shown=[])
         else:
@@ -96,38 +88,35 @@ def report(
             print(f"Wrote {html}.", file=sys.stderr)
 
 
+@reads_a_file
 def predict(
     model: ModelName,
-    file: File,
+    file: FileOrDataset = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="A .csv, .arrow or .json file to write.")
     ] = None,
     interval: Annotated[float | None, Option(help="Add bounds for this share, as 0.9.")] = None,
+    threshold: Annotated[float | None, Option(help="Override the model's threshold.")] = None,
+    explain: Annotated[bool, Option("--explain", help="Add each column's contribution.")] = False,
+    keep: Annotated[list[str] | None, Option(help="An input column to return. Repeatable.")] = None,
+    distances: Annotated[bool | None, Option(help="An SVM's; by default up to 10 classes.")] = None,
+    dataset: Dataset = None,
     url: Url = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    day_first: DayFirst = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
+    **reading: Any,
 ) -> None:
     """Predict a file's rows: as a table at a terminal, and as CSV when redirected."""
     form = "csv" if output is None else _format_of(output, file)
-    reading = _reading(encoding, header, day_first, decimal, sheet)
-    with _client(url) as client, display.csv_output() as screen:
-        table, destination = _table(file), output or screen
-        warnings = client.save_predictions(model, table, destination, interval, form, **reading)
+    asked: Any = reading | {"threshold": threshold, "explain": explain, "keep": keep}
+    asked |= {"distances": distances, "dataset": dataset}
+    with connect(url) as client, display.csv_output() as screen:
+        table, destination = table_of(file, dataset), output or screen
+        warnings = client.save_predictions(model, table, destination, interval, form, **asked)
     if output is not None and form == "json":
         warnings = json.loads(output.read_bytes())["warnings"]
     display.show_warnings(warnings)
 
 
-def _client(url: str | None) -> "Client":
-    from foldwise.client import Client
-
-    return Client(url)
-
-
-def _follow(client: "Client", table: Path | bytes, target: str, fields: dict[str, Any]) -> "Job":
+def _follow(client: "Client", table: object, target: str, fields: dict[str, Any]) -> "Job":
     with display.progress_bar() as advance:
         job = client.submit(table, target, **fields)
         try:
@@ -141,30 +130,22 @@ def _follow(client: "Client", table: Path | bytes, target: str, fields: dict[str
 def _show(client: "Client", model: str, as_json: bool, shown: list[Any]) -> None:
     found = client.report(model)
     if as_json:
-        print(json.dumps(found, indent=2))
+        print_json(found)
     else:
         display.show_report(client.model(found["model"]), found)
         display.show_warnings([warning for warning in found["warnings"] if warning not in shown])
 
 
-def _table(file: Path) -> Path | bytes:
-    return sys.stdin.buffer.read() if str(file) == "-" else file
-
-
-def _reading(
-    encoding: str | None,
-    header: bool | None,
-    day_first: bool | None,
-    decimal: str | None,
-    sheet: str | None,
-) -> "Reading":
-    return {
-        "encoding": encoding,
-        "header": header,
-        "day_first": day_first,
-        "decimal": decimal,
-        "sheet": sheet,
-    }
+def _costs(text: str) -> dict[str, float]:
+    try:
+        return dict(
+            zip(("false_positive", "false_negative"), map(float, text.split(",")), strict=True)
+        )
+    except ValueError:
+        detail = (
+            f"--costs is \"{text:.80}\". Give a false positive's and a false negative's, as 1,10."
+        )
+        raise InvalidInput("invalid_spec", detail) from None
 
 
 def _parsed(spec: str) -> dict[str, Any]:
@@ -179,8 +160,8 @@ def _parsed(spec: str) -> dict[str, Any]:
     raise InvalidInput("invalid_spec", f"--spec cannot be read: {cause}. Write it as {example}.")
 
 
-def _format_of(output: Path, file: Path) -> Literal["csv", "arrow", "json"]:
-    if output.exists() and file.exists() and output.samefile(file):
+def _format_of(output: Path, file: Path | None) -> Literal["csv", "arrow", "json"]:
+    if file and output.exists() and file.exists() and output.samefile(file):
         raise InvalidInput("invalid_output", f'--output would replace the rows in "{file}".')
     if (suffix := output.suffix.lower() or ".csv") not in _FORMATS:
         detail = f'--output ends in "{suffix}". Choose from {", ".join(_FORMATS)}.'

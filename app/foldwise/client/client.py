@@ -11,32 +11,41 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
-from urllib.parse import quote
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 import httpx
 import orjson
 
+from foldwise.client.arguments import (
+    Named,
+    NewRows,
+    Predicting,
+    Reading,
+    Scoring,
+    id_of,
+    query,
+    segment,
+)
 from foldwise.client.bodies import Table, body_of, encode, labelled_body, spec_body
 from foldwise.client.connection import Connection
 from foldwise.client.files import Destination, writing
-from foldwise.errors import InvalidInput, Notice, TrainingFailed
+from foldwise.errors import Notice, TrainingFailed
 
 if TYPE_CHECKING:
     from foldwise.api.routes.aliases import Alias
     from foldwise.api.routes.datasets import Dataset, DatasetSummary
+    from foldwise.api.routes.effects import ModelEffects
     from foldwise.api.routes.jobs import Job
     from foldwise.api.routes.models import CrossValidation, Model, ModelSummary
     from foldwise.api.routes.predictions import Predictions
-    from foldwise.serving.predictor import Evaluated
+    from foldwise.serving.comparison import Comparison
+    from foldwise.serving.predictor import Drifted, Evaluated
 
     class Trained(Model):
         """`warnings` are the job's, on how its table was read. The report has the rest."""
 
         warnings: list[Notice]
 
-
-Named = str | Mapping[str, Any]  # a reference, or an earlier answer that has an `id`
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _MEDIA_TYPES = {
@@ -45,17 +54,6 @@ _MEDIA_TYPES = {
     "json": "application/json",
 }
 _RECONNECT_SECONDS = 0.2
-
-
-class Reading(TypedDict, total=False):
-    """How to read a file, where its content does not say."""
-
-    types: str | Mapping[str, str] | None
-    encoding: str | None
-    header: bool | None
-    day_first: bool | None
-    decimal: str | None
-    sheet: str | None
 
 
 class Client:
@@ -88,7 +86,7 @@ class Client:
 
     def upload(self, table: Table, **reading: Unpack[Reading]) -> Dataset:
         """Store a table, to train on it several times."""
-        request = {"body": body_of(table), "params": _query(reading), "repeatable": False}
+        request = {"body": body_of(table), "params": query(reading), "repeatable": False}
         return self._connection.json("POST", "/datasets", **request)
 
     def train(
@@ -118,8 +116,8 @@ class Client:
         """
         reading = {name: spec.pop(name) for name in Reading.__annotations__ if name in spec}
         if "dataset" in spec:
-            spec["dataset"] = _id(spec["dataset"])
-        request: dict[str, Any] = {"params": _query(reading)}
+            spec["dataset"] = id_of(spec["dataset"])
+        request: dict[str, Any] = {"params": query(reading)}
         request["headers"] = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
         if table is None:
             request["body"] = spec_body(spec, target)
@@ -133,7 +131,7 @@ class Client:
     def wait(self, job: Named, progress: Callable[[Job], object] | None = None) -> Job:
         """Follow a job's events until it succeeds, through any restart of the service."""
         while True:
-            with self._connection.stream("GET", f"/jobs/{_segment(job)}/events") as answer:
+            with self._connection.stream("GET", f"/jobs/{segment(job)}/events") as answer:
                 for state in _events(answer):
                     if progress:
                         progress(state)
@@ -146,17 +144,17 @@ class Client:
             time.sleep(_RECONNECT_SECONDS)
 
     def job(self, job: Named) -> Job:
-        return self._connection.json("GET", f"/jobs/{_segment(job)}")
+        return self._connection.json("GET", f"/jobs/{segment(job)}")
 
     def cancel(self, job: Named) -> Job:
-        return self._connection.json("POST", f"/jobs/{_segment(job)}/cancel")
+        return self._connection.json("POST", f"/jobs/{segment(job)}/cancel")
 
     def model(self, model: Named) -> Model:
-        return self._connection.json("GET", f"/models/{_segment(model)}")
+        return self._connection.json("GET", f"/models/{segment(model)}")
 
     def report(self, model: Named) -> CrossValidation:
         """The cross-validation report, with all its folds."""
-        report = self._connection.json("GET", f"/models/{_segment(model)}/cv-report")
+        report = self._connection.json("GET", f"/models/{segment(model)}/cv-report")
         while cursor := report["next"]:
             path = f"/models/{report['model']}/cv-report"
             page = self._connection.json("GET", path, params={"cursor": cursor})
@@ -166,13 +164,22 @@ class Client:
 
     def save_report(self, model: Named, destination: Destination) -> None:
         """Write the report, with its charts, as one HTML page."""
-        self._save(destination, "GET", f"/models/{_segment(model)}/report.html")
+        self._save(destination, "GET", f"/models/{segment(model)}/report.html")
+
+    def effects(self, model: Named) -> ModelEffects:
+        """Each column's curve or levels, and each pair's surface."""
+        return self._connection.json("GET", f"/models/{segment(model)}/effects")
 
     def predict(
-        self, model: Named, table: Table, interval: float | None = None, **reading: Unpack[Reading]
+        self,
+        model: Named,
+        table: Table = None,
+        interval: float | None = None,
+        **options: Unpack[Predicting],
     ) -> Predictions:
         """A matrix has the model's features as its columns; other tables are matched by name."""
-        return self._connection.json("POST", **self._prediction(model, table, interval, reading))
+        request = self._rows(model, table, None, {"interval": interval, **options})
+        return self._connection.json("POST", f"/models/{segment(model)}/predict", **request)
 
     def save_predictions(
         self,
@@ -181,40 +188,55 @@ class Client:
         destination: Destination,
         interval: float | None = None,
         format: Literal["csv", "arrow", "json"] = "csv",
-        **reading: Unpack[Reading],
+        **options: Unpack[Predicting],
     ) -> list[Notice]:
         """Stream predictions to a file, and return their warnings, which JSON holds itself."""
-        request = self._prediction(model, table, interval, reading)
-        headers = self._save(
-            destination, "POST", **request, headers={"Accept": _MEDIA_TYPES[format]}
-        )
+        request = self._rows(model, table, None, {"interval": interval, **options})
+        request["headers"] = {"Accept": _MEDIA_TYPES[format]}
+        headers = self._save(destination, "POST", f"/models/{segment(model)}/predict", **request)
         return list(orjson.loads(headers.get("foldwise-warnings", "[]")))
 
     def evaluate(
-        self, model: Named, table: Table, target: Any = None, **reading: Unpack[Reading]
+        self, model: Named, table: Table = None, target: Any = None, **options: Unpack[Scoring]
     ) -> Evaluated:
         """Score a model on a table that holds its target, or on a table and the target's values."""
-        if target is None:
-            body = body_of(table)
-        else:
-            model = self.model(model)
-            names = [feature["name"] for feature in model["features"]]
-            body, _ = labelled_body(table, target, model["target"], lambda: names)
-        path = f"/models/{_segment(model)}/evaluate"
-        return self._connection.json("POST", path, body=body, params=_query(reading))
+        request = self._rows(model, table, target, options)
+        return self._connection.json("POST", f"/models/{segment(model)}/evaluate", **request)
+
+    def compare(
+        self,
+        first: Named,
+        second: Named,
+        table: Table = None,
+        target: Any = None,
+        metric: str | None = None,
+        **options: Unpack[Scoring],
+    ) -> Comparison:
+        """Score two models on rows given as to `evaluate`. `better` is None if it may be chance."""
+        asked = {"models": [id_of(first), id_of(second)], "metric": metric, **options}
+        return self._connection.json("POST", "/compare", **self._rows(first, table, target, asked))
+
+    def drift(self, model: Named, table: Table = None, **options: Unpack[NewRows]) -> Drifted:
+        """How far each column of these rows lies from the model's training rows."""
+        request = self._rows(model, table, None, options)
+        return self._connection.json("POST", f"/models/{segment(model)}/drift", **request)
 
     def export(
-        self, model: Named, destination: Destination, format: Literal["json", "sklearn"] = "json"
+        self,
+        model: Named,
+        destination: Destination,
+        format: Literal["json", "sklearn", "onnx"] = "json",
     ) -> None:
-        self._save(
-            destination, "GET", f"/models/{_segment(model)}/export", params={"format": format}
-        )
+        path = f"/models/{segment(model)}/export"
+        self._save(destination, "GET", path, params={"format": format})
 
-    def set_alias(self, alias: str, model: Named) -> Alias:
-        """Point `name@alias` at a model."""
-        return self._connection.json(
-            "PUT", f"/aliases/{_segment(alias)}", body=encode({"model": _id(model)})
-        )
+    def set_alias(self, alias: str, model: Named, force: bool = False) -> Alias:
+        """Point `name@alias` at a model; at one of another name, only by `force`."""
+        body = encode({"model": id_of(model), "force": force})
+        return self._connection.json("PUT", f"/aliases/{segment(alias)}", body=body)
+
+    def aliases(self) -> Iterator[Alias]:
+        return self._listed("/aliases")
 
     def datasets(self) -> Iterator[DatasetSummary]:
         return self._listed("/datasets")
@@ -227,7 +249,7 @@ class Client:
 
     def delete(self, kind: Literal["datasets", "jobs", "models", "aliases"], item: Named) -> None:
         # Never repeated: a second try with a model's name would remove a second version.
-        self._connection.json("DELETE", f"/{kind}/{_segment(item)}", repeatable=False)
+        self._connection.json("DELETE", f"/{kind}/{segment(item)}", repeatable=False)
 
     def _listed(self, path: str, **params: object) -> Iterator[Any]:
         while True:
@@ -237,18 +259,22 @@ class Client:
                 return
             params["cursor"] = page["next"]
 
-    def _prediction(
-        self, model: Named, table: Table, interval: float | None, reading: Reading
+    def _rows(
+        self, model: Named, table: Table, target: Any, options: Mapping[str, Any]
     ) -> dict[str, Any]:
-        return {
-            "path": f"/models/{_segment(model)}/predict",
-            "body": body_of(table, partial(self._features, model)),
-            "params": {"interval": interval, **_query(reading)},
-        }
+        """Return the body and the query of a request that holds new rows, or names a dataset."""
+        request: dict[str, Any] = {"params": query(options)}
+        if target is not None:
+            described = self.model(model)
+            names = [feature["name"] for feature in described["features"]]
+            request["body"], _ = labelled_body(table, target, described["target"], lambda: names)
+        elif table is not None or options.get("dataset") is None:
+            request["body"] = body_of(table, partial(self._features, model))
+        return request
 
     def _features(self, model: Named) -> list[str]:
         """Ask the one route that tells them to a key that may only predict."""
-        inputs = self._connection.json("GET", f"/v2/models/{_segment(model)}")["inputs"]
+        inputs = self._connection.json("GET", f"/v2/models/{segment(model)}")["inputs"]
         return [tensor["name"] for tensor in inputs]
 
     def _save(
@@ -268,20 +294,3 @@ def _events(answer: httpx.Response) -> Iterator[Job]:
         for line in answer.iter_lines():
             if line.startswith("data:"):
                 yield orjson.loads(line.removeprefix("data:"))
-
-
-def _query(reading: Mapping[str, Any]) -> dict[str, Any]:
-    if isinstance(types := reading.get("types"), Mapping):
-        return {**reading, "types": ",".join(f"{name}:{kind}" for name, kind in types.items())}
-    return dict(reading)
-
-
-def _id(item: Named) -> str:
-    return item if isinstance(item, str) else item["id"]
-
-
-def _segment(item: Named) -> str:
-    """One path segment, whatever it holds: a bare `..` would lead to another route."""
-    if not _id(item).strip(".") or "/" in _id(item):
-        raise InvalidInput("invalid_reference", f'"{_id(item):.200}" is no name and no id.')
-    return quote(_id(item), safe="@")

@@ -53,7 +53,7 @@ def as_document(predictor: Predictor) -> ExportedModel:
         "features": [_feature(column) for column in model.schema.columns],
         "numbers": described["numbers"],
         "terms": described["terms"],
-        "decision": _decision(model, "distances" in predictor.nothing),
+        "decision": _decision(model, predictor.surfaces > 0),
         "calibration": _calibration(model),
     }
 

@@ -95,8 +95,8 @@ class Predictor:
         # This loads the compiled kernels now, which on the event loop would stall every request.
         with np.errstate(all="ignore"):
             outputs, distances = model.decision(blank := model.schema.blank(1))
-        self._surfaces = 0 if distances is None else distances.shape[1]
-        self._lists_distances = self._surfaces <= max(len(model.target.classes), _MOST_PAIRS)
+        self.surfaces = 0 if distances is None else distances.shape[1]
+        self._lists_distances = self.surfaces <= max(len(model.target.classes), _MOST_PAIRS)
         self.nothing = self.no_rows(USUAL)
         if model.profile:
             Tally(self._reference).add(blank, outputs)
@@ -188,9 +188,7 @@ class Predictor:
 
     def _spans(self, rows: int, asked: Asked) -> Iterator[slice]:
         """Many classes make a row's outputs wider than its terms."""
-        if (
-            width := self._surfaces + self._explained_cells(asked)
-        ) > self.model.encoder.layout.size:
+        if (width := self.surfaces + self._explained_cells(asked)) > self.model.encoder.layout.size:
             return cut(rows, 1 + BLOCK_CELLS // width)
         return spans(rows, self.model.encoder.layout.size)
 
@@ -230,7 +228,7 @@ class Predictor:
             surprises.tally = Tally(self._reference)
         scores, outputs = self._scores(block, asked, surprises)
         judged = outputs.get("distances", outputs.get("probabilities", outputs["predictions"]))
-        judged = scores if self._surfaces and "distances" not in outputs else judged
+        judged = scores if self.surfaces and "distances" not in outputs else judged
         if np.count_nonzero(finite := np.isfinite(judged)) < judged.size:
             rows = np.flatnonzero(~finite.reshape(block.rows, -1).all(axis=1))
             outputs["predictions"][rows] = NO_CLASS if self.model.target.classes else np.nan
