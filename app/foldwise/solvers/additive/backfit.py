@@ -54,7 +54,7 @@ class Output:
 class Backfit:
     def __init__(self, rows: Rows, nodes: Nodes, loss: Loss, monotone: Mapping[int, int]) -> None:
         self.rows, self.nodes, self.loss = rows, nodes, loss
-        constants = loss.best_constant(rows.target, rows.weights, rows.offset)
+        constants = best_constants(rows, loss)
         self.outputs = [Output(constant, []) for constant in constants.tolist()]
         self.scores = constants[:, None] + (0 * rows.target if rows.offset is None else rows.offset)
         self._sweeps = 0
@@ -114,7 +114,7 @@ class Backfit:
             least = np.abs(descent) / _LARGEST_RESIDUAL + _LEAST_CURVATURE * curvature.mean()
             curvature = np.maximum(curvature, least + 1e-30)
         # The gradient's variance over the curvature. Unequal weights raise it, as they should: they
-        # say which rows matter, and add no evidence. For classes the model itself gives the variance.
+        # say which rows matter, and add no evidence. For classes the model gives the variance.
         if self.loss.link == "logit":
             dispersion = weights @ curvature / curvature.sum()
         else:
@@ -141,6 +141,16 @@ class Backfit:
         table, positions = np.zeros((self.nodes.sizes[column], 1)), self.rows.positions[column]
         accumulate(self.rows.weights, positions, positions, table)
         return table[:, 0]
+
+
+def best_constants(rows: Rows, loss: Loss) -> Vector:
+    """A class that these rows lack counts as a small part of one, which keeps its score finite."""
+    _, target, weights, offset = rows
+    if loss.link == "logit":
+        lacking = np.setdiff1d(np.arange(max(loss.width, 2)), target)
+        target, weights = np.append(target, lacking), np.append(weights, 0.1 + 0 * lacking)
+        offset = None if offset is None else np.append(offset, 0 * lacking)
+    return loss.best_constant(target, weights, offset)
 
 
 def take_step(smooth: Smooth, step: Step, working: Working, change: Vector) -> None:

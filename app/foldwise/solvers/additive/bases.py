@@ -3,7 +3,7 @@
 A curve is a straight line plus cosines along its knots. Cosines diagonalise difference penalties,
 so a prior is a variance for each function. If the k-th cosine's falls as 1/k^4 the curve bends
 smoothly, as under a penalty on second differences; as 1/k^2 it may step; and if it does not fall,
-single knots may stand out. A curve's prior is a mixture of such spectra, in shares that are learned.
+single knots may stand out. A curve's prior is a mixture of such spectra, in learned shares.
 """
 
 from functools import cache

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
+from foldwise.core.arrays import Indices
 from foldwise.core.threads import ThreadPool
 from foldwise.losses.base import Loss
 from foldwise.solvers.additive.backfit import Backfit, Rows
@@ -14,8 +16,9 @@ from foldwise.solvers.additive.model import AdditiveFit
 from foldwise.solvers.additive.nodes import Nodes
 from foldwise.solvers.additive.pairs import add_best_pairs, add_named_pairs
 
-_FIRST_DAMPINGS = (0.2, 0.35, 0.6)
-CURVE_SWEEPS, PAIR_SWEEPS = 4, 5
+# One sweep of the curves for each. More sweeps than these gained nothing on real tables.
+DAMPINGS = (0.2, 0.35, 0.6, 1, 1, 1, 1)
+PAIR_SWEEPS = 5
 PAIR_ROUNDS, PAIRS_A_ROUND = 2, 20
 
 
@@ -26,13 +29,27 @@ class Structure:
     # 1 or -1 for some columns, which then join no surface and no kernel part.
     monotone: Mapping[int, int] = field(default_factory=dict)
 
+    @property
+    def named_columns(self) -> list[int]:
+        pairs = self.pairs if isinstance(self.pairs, Sequence) else ()
+        return [*self.monotone, *(column for pair in pairs for column in pair)]
+
+    def among(self, columns: Indices) -> Self:
+        """Renumber the columns for a table that has only these, the named ones among them."""
+        places = {column: place for place, column in enumerate(columns.tolist())}
+        pairs = self.pairs
+        if isinstance(pairs, Sequence):
+            pairs = [(places[first], places[second]) for first, second in pairs]
+        monotone = {places[column]: way for column, way in self.monotone.items()}
+        return replace(self, pairs=pairs, monotone=monotone)
+
 
 def fit_additive(
     rows: Rows, nodes: Nodes, loss: Loss, structure: Structure, pool: ThreadPool
 ) -> AdditiveFit:
     rows, centre, unit = _standardised(rows, loss)
     fit = Backfit(rows, nodes, loss, structure.monotone)
-    for damping in (*_FIRST_DAMPINGS, *[1.0] * CURVE_SWEEPS):
+    for damping in DAMPINGS:
         fit.sweep(damping)
     for round_ in range(PAIR_ROUNDS):
         if not _add_pairs(fit, structure, round_):

@@ -33,7 +33,7 @@ _COLUMNS_SCALE, _SCORES_SCALE = 12.0, 2.0
 _NEGLIGIBLE = 0.003
 _TRIAL_NEIGHBOURHOODS = 12
 # Lengths to try for the step. Classes that the kernel separates need far more than Newton's 1.
-_LENGTHS = np.array([0.5, 1, 1.4, 2, 3, 4, 6])
+_LENGTHS = np.array([0.25, 0.5, 0.75, 1, 1.4, 2, 3, 4, 6])
 _LEAST_CURVATURE = 0.05
 
 
@@ -167,5 +167,6 @@ def _step_length(
     lengths = np.append(0, _LENGTHS)
     losses = [fit.loss.values(scores + length * step, target) @ weights for length in lengths]
     best = float(lengths[np.argmin(losses)])
-    # The smooths have seen the left-out rows, which makes the best length look shorter than it is.
-    return best and max(best, 1.0)
+    # Newton's step is exact for a squared loss. A shorter one only looks better because the
+    # smooths have seen the left-out rows.
+    return float(best >= 0.5) if fit.loss.link == "identity" else best

@@ -43,6 +43,12 @@ class Lookup(NamedTuple):
             for first, second, rows, width, start in self.layout.tolist()
         ]
 
+    def renumbered(self, columns: Indices) -> Self:
+        """Return the same tables, with column j called `columns[j]`."""
+        layout = self.layout.copy()
+        layout[:, :2] = np.append(columns, NO_COLUMN)[layout[:, :2]]
+        return self._replace(layout=layout)
+
     def add(self, positions: Matrix, slots: Indices, out: Matrix) -> None:
         """Add each table's values at the rows to `out[its slot]`."""
         _interpolate_all(self.layout, self.values, positions, slots, out)

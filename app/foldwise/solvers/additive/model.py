@@ -1,6 +1,6 @@
 """A fitted additive model: intercepts, a table for each curve and surface, and a kernel part."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from foldwise.core.arrays import Indices, Matrix, Vector
@@ -26,9 +26,17 @@ class AdditiveFit:
         return scores + self.kernel.predict(positions, scores) if self.kernel else scores
 
     def smooth_scores(self, positions: Matrix) -> Matrix:
-        scores = self.intercepts.repeat(positions.shape[1]).reshape(len(self.intercepts), -1)
+        scores = self.intercepts[:, None].repeat(positions.shape[1], axis=1)
         self.smooths.add(positions, self.outputs, scores)
         return scores
+
+    def widened(self, nodes: Nodes, columns: Indices) -> Self:
+        """Return a model that was fitted to these columns, as one of the whole table."""
+        kernel = None
+        if self.kernel:
+            (tables, of_scores), cells = self.kernel
+            kernel = KernelPart(Coordinates(tables.renumbered(columns), of_scores), cells)
+        return replace(self, nodes=nodes, smooths=self.smooths.renumbered(columns), kernel=kernel)
 
     def to_plain(self) -> dict[str, Any]:
         plain: dict[str, Any] = {

@@ -44,7 +44,7 @@ class Nodes(NamedTuple):
         return type(self)(self.knots[columns[columns < len(self.knots)]], self.sizes[columns])
 
     def locate(self, numbers: Matrix, codes: Indices) -> Matrix:
-        """Return positions, shape (columns, rows): 2.25 is a quarter of the way from node 2 to 3."""
+        """Return positions, shape (columns, rows): 2.5 is halfway from node 2 to node 3."""
         positions = np.empty((len(self.sizes), numbers.shape[1]))
         _locate(self.knots, self.sizes, numbers, codes, positions)
         return positions

@@ -2,7 +2,7 @@
 
 Each minimises  Σ h (r - f)^2 / φ + Σ_k c_k^2 / v_k  with a free intercept, for working residuals r,
 curvatures h, dispersion φ and coefficients c. The prior variances are v = spectra @ variances, and
-MacKay's fixed point moves `variances` towards the greatest marginal likelihood, so there is no grid.
+MacKay's fixed point moves `variances` towards the greatest marginal likelihood, with no grid.
 
 Cross-products come from the curvature summed at the nodes. That overstates them a little, which
 shortens a step but does not move the minimum.
