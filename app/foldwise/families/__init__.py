@@ -1,6 +1,7 @@
 """The model types. A new one is a file in this package and a line in `FAMILIES`."""
 
 from foldwise.engines.base import Family
+from foldwise.families.additive import Additive
 from foldwise.families.elastic_net import ElasticNet, Lasso
 from foldwise.families.linear import Linear
 from foldwise.families.linear_svm import LinearSVM
@@ -18,4 +19,5 @@ FAMILIES: dict[str, Family] = {
     "linear_svm": LinearSVM(),
     "svm": SVM(),
     "svr": SVR(),
+    "additive": Additive(),
 }

@@ -34,7 +34,7 @@ class AdditivePredictor:
 
     def _arrange(self) -> tuple[list[tuple[int, ...]], Indices]:
         """Return the parts that any class has, and each smooth's place among all the classes'."""
-        owners = [
+        owners: list[tuple[int, ...]] = [
             (first,) if second == NO_COLUMN else (first, second)
             for first, second in self.fit.smooths.layout[:, :2].tolist()
         ]

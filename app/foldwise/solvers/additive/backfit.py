@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.core.arrays import Matrix, Vector, cut
+from foldwise.core.arrays import Mask, Matrix, Vector, cut
 from foldwise.core.compiler import compiled
 from foldwise.losses.base import Loss
 from foldwise.solvers.additive.bases import CURVE_SHARES, curve_basis
@@ -100,7 +100,8 @@ class Backfit:
             free = np.array([not smooth.monotone for smooth in output.smooths], bool)
             lengths[free] += _extra_lengths(changes, working, slopes + curvatures, curvatures, free)
         change = lengths.astype(np.float32) @ changes
-        lengths *= self._backtrack(place, change, value, slopes @ lengths, curvatures @ lengths**2)
+        penalty = float(slopes @ lengths), float(curvatures @ lengths**2)
+        lengths *= self._backtrack(place, change, value, *penalty)
         for smooth, step, length in zip(output.smooths, steps, lengths.tolist(), strict=True):
             smooth.coefficients += length * step.coefficients
             output.intercept += length * step.intercept
@@ -167,9 +168,9 @@ def _learn_variances(smooths: list[Smooth], dispersion: float) -> None:
             pooled = weights.sum(axis=0) / precisions.sum(axis=0)
             for smooth in own:
                 smooth.learn(dispersion, pooled, _POOLING)
-    for smooth in smooths:
-        if type(smooth) is Surface:
-            smooth.learn(dispersion)
+    for pair in smooths:
+        if type(pair) is Surface:
+            pair.learn(dispersion)
 
 
 def _penalty_along(
@@ -187,7 +188,7 @@ def _penalty_along(
 
 
 def _extra_lengths(
-    changes: Matrix, working: Working, slopes: Vector, curvatures: Vector, free: Vector
+    changes: Matrix, working: Working, slopes: Vector, curvatures: Vector, free: Mask
 ) -> Vector:
     """Return how much further along each free step the joint minimum lies."""
     gram, cross = np.diag(curvatures), -slopes

@@ -5,7 +5,7 @@ are linear, so a row touches two entries of a curve and four of a surface.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -97,7 +97,7 @@ def accumulate(values: Vector, first: Vector, second: Vector, table: Matrix) -> 
 
 
 @compiled
-def _split(position: float, nodes: int) -> tuple[np.uint32, float]:
+def _split(position: float, nodes: int) -> tuple[np.uint32, Any]:
     """Return the node before a position, and the way on to the next.
 
     Unsigned nodes spare the loops the test for a negative index.

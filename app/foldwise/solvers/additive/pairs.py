@@ -127,7 +127,7 @@ def _products(sides: dict[int, Basis], working: Working) -> tuple[Matrix, Matrix
     cross, squares = np.zeros((2, size, size))
     for span in cut(len(sample), _BLOCK_ROWS):
         own = sample[span]
-        nearest = np.rint(working.positions[np.ix_(list(sides), own)]).astype(np.intp)
+        nearest = np.rint(working.positions[np.ix_(np.array(list(sides)), own)]).astype(np.intp)
         values = np.vstack([t.take(at, axis=1) for t, at in zip(tables, nearest, strict=True)])
         cross += (values * working.descent[own].astype(np.float32)) @ values.T
         values *= values * np.sqrt(working.curvature[own]).astype(np.float32)
