@@ -124,7 +124,7 @@ def test_nested_cv_stratifies_classes():
 
 @pytest.mark.parametrize("kind", FAMILIES)
 def test_every_family_has_every_diagnostic_and_keeps_its_model(kind):
-    frame = messy_frame(100, classes=3 * (FAMILIES[kind].task == "classification"))
+    frame = messy_frame(100, classes=3 * (FAMILIES[kind].task != "regression"))
     spec = {"model": {"type": kind}, "cv": {"folds": 3}}
     plain, studied = run(spec, frame), run(spec | {"diagnostics": ALL}, frame)
     report = studied.report

@@ -21,7 +21,7 @@ def job(name, classes=3):
     """Return a small grid of the family's hyperparameters, and a table that suits it."""
     family = FAMILIES[name]
     grid = {key: values for key, values in VALUES.items() if key in family.options.model_fields}
-    frame = messy_frame(150, classes=classes * (family.task == "classification"))
+    frame = messy_frame(150, classes=classes * (family.task != "regression"))
     # A smooth metric, so that a solver's tolerance cannot move it by a whole row.
     metric = "mse" if family.task == "regression" else "roc_auc"
     return {"model": {"type": name, **grid}, "cv": {"folds": 3}, "metric": metric}, frame

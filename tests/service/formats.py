@@ -45,7 +45,12 @@ def fill(server, worker):
     }
     for name, family in FAMILIES.items():
         penalty = {axis: 1 for axis in ("alpha", "C") if axis in family.options.model_fields}
-        server.train(**common, **roles[family.task], name=name, model={"type": name, **penalty})
+        server.train(
+            **common,
+            **roles[family.task or "regression"],
+            name=name,
+            model={"type": name, **penalty},
+        )
     server.http.put("/aliases/ridge@live", json={"model": "ridge"}).raise_for_status()
     worker.stop()
     ridge = {"type": "ridge", "alpha": 1}

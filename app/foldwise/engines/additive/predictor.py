@@ -1,6 +1,5 @@
 """An additive model at work: its outputs, and each part's share of them."""
 
-
 import numpy as np
 
 from foldwise.core.arrays import Indices, Tensor, Vector
