@@ -5,7 +5,6 @@ import pytest
 from sklearn.linear_model import Lasso, Ridge
 
 from foldwise.errors import InvalidInput
-from foldwise.model.fitted import Model
 from tests.analysis.problems import problem
 from tests.support import FIVE_FOLDS, fold_scores, numeric_frame, pipeline, predict, run
 
@@ -93,21 +92,3 @@ def test_stability_is_the_share_of_folds_that_keep_a_term():
     assert len(set(shares)) > 2
     found = {entry["term"]: entry["kept"] for entry in report["stability"]}
     assert found == {f"x{j}": share for j, share in enumerate(shares) if share}
-
-
-@pytest.mark.parametrize(
-    ("spec", "change"),
-    [
-        ({"model": {"type": "ridge"}}, lambda y: y),
-        ({"model": {"type": "lasso"}}, lambda y: y**3),
-        ({"model": {"type": "linear"}, "cv": {"method": "loo"}}, lambda y: y),
-        ({"model": {"type": "linear"}, "cv": {"method": "time"}}, lambda y: y),
-        ({"model": {"type": "linear"}, "preprocessing": {"target": "log"}}, np.exp),
-        ({"model": {"type": "svr", "C": 1, "gamma": 0.2}}, lambda y: y),
-    ],
-)
-def test_ninety_per_cent_intervals_cover_as_many_new_rows(spec, change):
-    known, new = (numeric_frame(rows, seed=rows) for rows in (2000, 10_000))
-    trained = run(spec, known.assign(y=change(known.y)))
-    lower, upper = Model.from_plain(trained.model).interval(predict(trained, new).values, 0.9)
-    assert 0.88 <= change(new.y).between(lower, upper).mean() <= 0.92

@@ -34,9 +34,8 @@ def test_a_line_through_a_curve_underfits_though_it_beats_the_mean():
     assert (diagnosis["verdict"], diagnosis["confidence"]) == ("underfitting", "high")
     assert 'a curve in "x0"' in diagnosis["reason"]
     assert figure(report["mean"]["mse"]) in diagnosis["reason"]
-    assert "degree from 1: give [1, 2, 3]" in diagnosis["advice"][0]
-    followed = diagnose({"model": {"type": "linear", "degree": [1, 2, 3]}}, frame)
-    assert followed["verdict"] == "good_fit"
+    assert '"degree": [1, 2, 3]' in " ".join(diagnosis["advice"])
+    assert diagnose(diagnosis["next_spec"], frame)["verdict"] == "good_fit"
 
 
 def test_noise_alone_is_no_underfit():
@@ -49,7 +48,7 @@ def test_an_overfit_model_is_told_which_features_it_needs():
     frame = frame_of("line", 100, 60, 1)
     diagnosis = diagnose({"model": {"type": "linear"}}, frame)
     assert diagnosis["verdict"] == "overfitting"
-    assert 'Use fewer features: the probe needs only "x0", "x1", "x2".' in diagnosis["advice"]
+    assert '{"features": ["x0", "x1", "x2"]}' in " ".join(diagnosis["advice"])
 
 
 def test_what_the_search_tried_is_not_advised():
@@ -66,10 +65,20 @@ def test_what_one_se_gives_up_is_no_underfit():
     assert verdicts == {"good_fit"}
 
 
-@pytest.mark.parametrize("metric", ["log_loss", "balanced_accuracy", "roc_auc"])
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "roc_auc"])
 def test_class_weights_do_not_hide_a_signal(metric):
     spec = {"model": {"type": "logistic"}, "class_weight": "balanced", "metric": metric}
     assert diagnose(spec, frame_of("rare class", 2000, 4, None))["verdict"] == "good_fit"
+
+
+def test_class_weights_that_spoil_the_metric_are_advised_against():
+    spec, frame = (
+        {"model": "logistic", "class_weight": "balanced"},
+        frame_of("rare class", 2000, 4, None),
+    )
+    diagnosis = diagnose(spec, frame)
+    assert diagnosis["verdict"] == "underfitting"
+    assert diagnose(diagnosis["next_spec"], frame)["verdict"] == "good_fit"
 
 
 def test_a_large_table_is_probed_on_a_sample():

@@ -158,8 +158,11 @@ def test_a_model_that_ignores_the_rare_class_is_called_out():
     assert trained.report["mean"]["accuracy"] > 0.94
     assert 'never predicts class "1"' in message(trained, "imbalance")
     assert "never predicts" in diagnosis["reason"]
-    threshold = float(re.search(r"threshold to ([\d.]+),", diagnosis["advice"][0])[1])
-    assert not warning_codes(run(LOGISTIC | {"threshold": threshold}, frame))
+    assert diagnosis["verdict"] == "underfitting"
+    assert "class_weight" not in diagnosis["next_spec"]
+    followed = run(diagnosis["next_spec"], frame)
+    assert not warning_codes(followed)
+    assert followed.report["diagnosis"]["verdict"] == "good_fit"
     assert not any("Keep" in advice for advice in diagnosis["advice"])
     weighted = run(LOGISTIC | {"class_weight": "balanced", "metric": "balanced_accuracy"}, frame)
     assert warning_codes(weighted) == {"weighted_probabilities"}
@@ -203,7 +206,7 @@ def test_a_row_that_sways_the_score_is_named():
     ("file", "target", "kind", "expected"),
     [
         ("ames", "price", "ridge", {"outliers"}),
-        ("diamonds", "price", "ridge", set()),
+        ("diamonds", "price", "ridge", {"negative_predictions"}),
         ("lending_club", "Class", "logistic", {"imbalance"}),
         ("penguins_raw", "Species", "logistic", {"time_column", "repeated_units"}),
     ],

@@ -6,6 +6,7 @@ from foldwise.analysis.checks.edges import grid_edges
 from foldwise.analysis.checks.folding import unsuited_folds
 from foldwise.analysis.checks.imbalance import neglected_class, weighted_probabilities
 from foldwise.analysis.checks.leakage import leakage
+from foldwise.analysis.checks.link import unsuited_link
 from foldwise.analysis.checks.outliers import outliers
 from foldwise.analysis.sample import Sample
 from foldwise.analysis.verdict.decision import judge_fit
@@ -18,13 +19,13 @@ def add_findings(report: Report, outcome: Outcome, table: pa.Table) -> Report:
     prepared = outcome.prepared
     sample = Sample.draw(prepared.problem)
     warnings = leakage(prepared, sample) + unsuited_folds(prepared, sample, table)
-    diagnosis = UNJUDGED
-    if outcome.held_out is not None:
-        finding = judge_fit(outcome, sample)
-        neglect = neglected_class(report, prepared.target.positive)
-        warnings += [neglect.notice()] if neglect else []
-        warnings += weighted_probabilities(outcome) + outliers(outcome)
-        # With nothing to learn, the strongest penalty always wins.
-        warnings += grid_edges(outcome, report) if finding.verdict != "no_signal" else []
-        diagnosis = explain(finding, outcome, report, warnings, neglect)
-    return {**report, "diagnosis": diagnosis, "warnings": warnings + report["warnings"]}
+    if outcome.held_out is None:
+        return {**report, "diagnosis": UNJUDGED, "warnings": warnings + report["warnings"]}
+    finding = judge_fit(outcome, sample, report["baseline"][report["metric"]])
+    concerns = neglected_class(report, prepared.target.positive) + unsuited_link(outcome)
+    warnings += [concern.notice() for concern in concerns]
+    warnings += weighted_probabilities(outcome) + outliers(outcome)
+    # With nothing to learn, the strongest penalty always wins.
+    warnings += grid_edges(outcome, report) if finding.verdict != "no_signal" else []
+    report = {**report, "warnings": warnings + report["warnings"]}
+    return {**report, "diagnosis": explain(finding, outcome, report, concerns)}

@@ -18,8 +18,6 @@ _DOTS, COLOURS, _CORNERS = 600, 10, 150
 _RANKED_ROWS = 10_000
 _MESH, _PADDING = 80, 0.05
 INTERVAL = 0.9
-# The fewest held-out residuals that support that interval.
-_FEWEST_RESIDUALS = 19
 # Solvers leave the rows that lie on the margin within this of it.
 _ON_MARGIN = 2e-3
 
@@ -116,14 +114,15 @@ def _points(outcome: Outcome, table: pa.Table) -> tuple[Matrix, Vector]:
 
 def _curve(model: Model, x: Vector, y: Vector) -> Curve:
     grid = np.linspace(x.min(), x.max(), 2 * _CORNERS)
-    prediction, classes = model.predict(_block(model, [grid])), len(model.target.classes)
+    block = _block(model, [grid])
+    prediction, classes = model.predict(block), len(model.target.classes)
     fitted: Any = prediction.values[None]
     if classes:
         chances = prediction.probabilities
         fitted = (np.eye(classes)[prediction.values.astype(int)] if chances is None else chances).T
     curve = Curve(x=x, y=y, grid=grid, fitted=np.ascontiguousarray(fitted))
-    if model.residuals is not None and len(model.residuals) >= _FEWEST_RESIDUALS:
-        curve["band"] = np.array(model.interval(fitted[0], INTERVAL))
+    if model.intervals and model.intervals.supports(INTERVAL):
+        curve["band"] = np.array(model.interval(block, fitted[0], INTERVAL))
     return curve
 
 

@@ -16,7 +16,8 @@ Metrics = dict[str, float | None]
 Hyperparameters = dict[str, float | int | str]
 Verdict = Literal["good_fit", "underfitting", "overfitting", "no_signal"]
 Confidence = Literal["high", "low"]
-ProbeName = Literal["straight", "stepwise", "extended", "local"]
+# Only reports of format 1 have a `local` probe.
+ProbeName = Literal["straight", "stepwise", "extended", "additive", "local"]
 
 Coefficient = TypedDict(
     "Coefficient",
@@ -160,6 +161,12 @@ class Diagnosis(TypedDict):
     reason: str
     advice: list[str]
     probes: list[ProbeReport]
+    next_spec: NotRequired[
+        Annotated[
+            dict[str, Any] | None,
+            Field(description="The job's spec with the first advised change, for `POST /jobs`."),
+        ]
+    ]
 
 
 class LearningPoint(TypedDict):

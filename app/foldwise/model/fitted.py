@@ -18,6 +18,7 @@ from foldwise.metrics.readout import Readout
 from foldwise.metrics.scored import Costs, Scored
 from foldwise.metrics.scoring import Scoring
 from foldwise.model.answers import ConfusionMatrix, Evaluation, nullable
+from foldwise.model.intervals import Intervals
 from foldwise.model.parts import Explainer, LinearExplainer
 from foldwise.model.target import Target
 from foldwise.tables.columns import Column
@@ -26,8 +27,8 @@ from foldwise.terms.encoder import Encoder
 from foldwise.terms.schema import Schema, name_kinds
 
 FORMAT_VERSION = 2
-# The last fields, in order. A model of format 1 has only the first two; the others stay None.
-_OPTIONAL = ("calibration", "residuals", "threshold", "costs", "metric", "power", "profile")
+# The last fields, in order. A model of format 1 has only the first; the others stay None.
+_OPTIONAL = ("calibration", "threshold", "costs", "metric", "power", "profile")
 
 
 class Prediction(NamedTuple):
@@ -62,12 +63,12 @@ class Model:
     encoder: Encoder
     values: dict[str, Any]
     calibration: Vector | None = None  # [slope, offsets...] that turn outputs into logits
-    residuals: Vector | None = None  # held out, of the fitted target: sorted, perhaps thinned
     threshold: float | None = None  # None lets the sign of the output decide
     costs: tuple[float, float] | None = None  # of a false positive and a false negative
     metric: str | None = None  # the one that selected it
     power: float | None = None  # of its Tweedie deviance
     profile: dict[str, Any] | None = None  # of the training rows, from `with_profile`
+    intervals: Intervals | None = None
 
     @property
     def schema(self) -> Schema:
@@ -106,26 +107,15 @@ class Model:
         chances = readout.probabilities(outputs) if readout.has_probabilities else None
         return Prediction(readout.labels(outputs), chances, distances)
 
-    def interval(self, predicted: Vector, level: float) -> tuple[Vector, Vector]:
+    def interval(self, block: Block, predicted: Vector, level: float) -> tuple[Vector, Vector]:
         """Return bounds that hold this share of new rows, if they are like the training rows."""
-        if self.residuals is None:
+        if self.intervals is None:
             raise InvalidInput(
                 "no_interval",
                 "Intervals come from a regression model's held-out residuals, and this model has "
                 "none. Leave interval out, or train a regression with folds.",
             )
-        # The k-th of n residuals has k / (n + 1) of new ones below it.
-        shares = np.arange(1, len(self.residuals) + 1) / (len(self.residuals) + 1)
-        if (1 - level) / 2 < shares[0] * (1 - 1e-9):
-            raise InvalidInput(
-                "no_interval",
-                f"interval is {level:g}, but this model's held-out residuals support at most "
-                f"{np.floor((1 - 2 * shares[0]) * 1e4) / 1e4:g}. Lower it.",
-            )
-        low, high = np.interp([(1 - level) / 2, (1 + level) / 2], shares, self.residuals)
-        if self.target.log:
-            return predicted * np.exp(low), predicted * np.exp(high)
-        return predicted + low, predicted + high
+        return self.intervals.bounds(block, predicted, level)
 
     def scoring(self, target: Vector, weights: Vector) -> Scoring:
         metric = self.metric or ("log_loss" if self.target.classes else "mse")
@@ -155,6 +145,7 @@ class Model:
             "encoder": self.encoder.to_plain(),
             "values": self.values,
             **{name: getattr(self, name) for name in _OPTIONAL},
+            "intervals": self.intervals and self.intervals.to_plain(),
         }
 
     @classmethod
@@ -170,7 +161,8 @@ class Model:
             name_kinds(stored["schema"])
         columns = msgspec.convert(stored, _Columns)
         encoder = Encoder.from_plain(columns.schema, plain["encoder"])
-        fit: list[Any] = [plain["values"], *map(plain.get, _OPTIONAL)]
+        intervals = Intervals.stored_in(plain, columns.target.log)
+        fit: list[Any] = [plain["values"], *map(plain.get, _OPTIONAL), intervals]
         return cls(plain["type"], plain["params"], columns.target, columns.weights, encoder, *fit)
 
 

@@ -254,7 +254,9 @@ class Predictor:
         values, probabilities, distances = model.read(own := model.decision(block), asked.threshold)
         outputs: Outputs = {"scores": own.outputs, "predictions": np.ascontiguousarray(values)}
         if asked.interval is not None:
-            outputs["lower"], outputs["upper"] = model.interval(np.asarray(values), asked.interval)
+            outputs["lower"], outputs["upper"] = model.interval(
+                block, np.asarray(values), asked.interval
+            )
         if probabilities is not None:
             outputs["probabilities"] = np.ascontiguousarray(probabilities, np.float64)
         listed = self._lists_distances if asked.distances is None else asked.distances

@@ -17,13 +17,15 @@ from foldwise.errors import Notice, TrainingFailed
 from foldwise.metrics.calibration import calibrate
 from foldwise.metrics.scoring import Scoring
 from foldwise.model.fitted import Model
+from foldwise.model.intervals import Intervals, Residuals
 from foldwise.tuning.pieces import adopt_pieces
 from foldwise.tuning.preparation import Prepared
 from foldwise.tuning.search import Candidate, Search
 from foldwise.tuning.selection import Selection, select
+from foldwise.tuning.splits import some_rows
 
-# Enough residuals for intervals of up to 99.98%.
-_MOST_RESIDUALS = 9999
+# Intervals are learned from so many held-out rows, enough for those of up to 99.98%.
+_MOST_RESIDUALS = 20_000
 # The share of the time limit that is kept for the refit and the report.
 _RESERVED = 0.3
 # After so many of a search's refits have failed, its other candidates would too.
@@ -68,11 +70,11 @@ def tune(prepared: Prepared, pieces: Iterable[dict[str, Any]] = ()) -> Outcome:
         fit.encoder,
         fit.values,
         None if held_out is None else _calibration(selected.search, held_out),
-        None if held_out is None else _residuals(selected.search, held_out),
         scoring.threshold,
         scoring.costs and (*scoring.costs,),
         scoring.metric,
         scoring.power,
+        intervals=None if held_out is None else _intervals(prepared, held_out),
     )
     model = replace(model, threshold=model.readout.threshold_in_force())
     return Outcome(prepared, candidates, selection, held_out, fit, model, notices)
@@ -132,10 +134,17 @@ def _calibration(search: Search, held_out: Tensor) -> Vector | None:
     return calibrate(outputs, scoring)
 
 
-def _residuals(search: Search, held_out: Tensor) -> Vector | None:
-    if search.scoring.classes:
+def _intervals(prepared: Prepared, held_out: Tensor) -> Intervals | None:
+    if prepared.size.classes:
         return None
-    residuals = np.sort(search.problem.target - held_out[0, :, 0])
-    residuals = residuals[: np.count_nonzero(~np.isnan(residuals))]
-    kept = min(len(residuals), _MOST_RESIDUALS)
-    return np.asarray(residuals[np.arange(1, kept + 1) * (len(residuals) + 1) // (kept + 1) - 1])
+    rows = np.flatnonzero(np.isfinite(held_out[0, :, 0]))
+    rows = rows[some_rows(len(rows), _MOST_RESIDUALS)]
+    scoring, design = prepared.scoring.take(rows), prepared.problem.design.take(rows)
+    # A Tweedie variable's deviation grows as its mean to half the power.
+    kind = Residuals(
+        log=prepared.target.log,
+        exponent=(scoring.power or 0) / 2,
+        floor=0 if prepared.scoring.target.min() >= 0 else -np.inf,
+    )
+    predicted = scoring.predicted(held_out[0, rows].astype(np.float64))
+    return Intervals.fit(kind, design, scoring.target, predicted, scoring.weights)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from scipy import special
 
 from foldwise.analysis.sample import Sample
-from foldwise.analysis.verdict.probes import strongest
+from foldwise.analysis.verdict.least_squares import strongest
 from foldwise.core.arrays import Indices, Vector
 from foldwise.errors import Notice, quoted
 from foldwise.tables.columns import Column, columns_of

@@ -1,10 +1,8 @@
 """A classifier that earns its accuracy by ignoring a small class."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from foldwise.analysis.figures import setting
+from foldwise.analysis.changes import Advice, Concern
 from foldwise.core.arrays import Vector
 from foldwise.errors import Notice, quoted
 from foldwise.model.answers import Report
@@ -14,23 +12,15 @@ from foldwise.tuning.outcome import Outcome
 _SMALL, _FOUND = 0.5, 0.2
 
 
-class Neglect(NamedTuple):
-    fact: str
-    remedy: str
-
-    def notice(self) -> Notice:
-        return Notice(code="imbalance", message=f"{self.fact} {self.remedy}")
-
-
-def neglected_class(report: Report, positive: int) -> Neglect | None:
+def neglected_class(report: Report, positive: int) -> list[Concern]:
     if (matrix := report["confusion_matrix"]) is None:
-        return None
+        return []
     counts = np.array(matrix["counts"], np.float64)
     actual = counts.sum(axis=1)
     shares, found = actual / actual.sum(), counts.diagonal() / np.where(actual, actual, np.nan)
     neglected = np.flatnonzero((shares <= _SMALL / len(shares)) & (found < _FOUND))
     if not neglected.size:
-        return None
+        return []
     worst = neglected[shares[neglected].argmax()]
     name = f"class {quoted([matrix['classes'][worst]])} ({shares[worst]:.1%} of the rows)"
     never = "never rightly predicts" if counts[:, worst].any() else "never predicts"
@@ -40,7 +30,7 @@ def neglected_class(report: Report, positive: int) -> Neglect | None:
         f"little: always answering {quoted([matrix['classes'][shares.argmax()]])} gets "
         f"{shares.max():.1%}."
     )
-    return Neglect(fact, _remedy(shares, positive))
+    return [Concern("imbalance", fact, _remedy(shares, positive))]
 
 
 def weighted_probabilities(outcome: Outcome) -> list[Notice]:
@@ -54,11 +44,13 @@ def weighted_probabilities(outcome: Outcome) -> list[Notice]:
     return [Notice(code="weighted_probabilities", message=message)]
 
 
-def _remedy(shares: Vector, positive: int) -> str:
+def _remedy(shares: Vector, positive: int) -> Advice:
     """Advise another decision, and never other weights: those would bend the probabilities."""
     if len(shares) > 2:
-        return "To find that class, act on its probability, which /predict gives, not on the label."
-    return (
-        f"To find that class, set threshold to {setting(shares[positive])}, or give costs for a "
-        "false_positive and a false_negative."
+        return Advice("To find that class, act on its probability from /predict, not on the label")
+    text = (
+        "To find that class, give costs for a false_positive and a false_negative, or a threshold"
+    )
+    return Advice(
+        text, {"threshold": float(f"{shares[positive]:.2g}"), "costs": None, "metric": None}
     )

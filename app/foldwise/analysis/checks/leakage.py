@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.analysis.checks.formulas import formula_columns
 from foldwise.analysis.sample import Sample
-from foldwise.analysis.verdict.probes import strongest
+from foldwise.analysis.verdict.least_squares import strongest
 from foldwise.core.arrays import Indices, Vector
 from foldwise.errors import Notice, quoted
 from foldwise.tuning.preparation import Prepared

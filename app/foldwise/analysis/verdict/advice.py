@@ -1,108 +1,148 @@
 """What to change. Nothing that the search has already tried is advised."""
 
-import json
+from collections.abc import Iterator
 
 import numpy as np
 
-from foldwise.analysis.figures import setting
+from foldwise.analysis.changes import (
+    Advice,
+    changed_model,
+    changed_preprocessing,
+    other_model,
+)
+from foldwise.analysis.verdict.additive import stronger_additive
 from foldwise.analysis.verdict.decision import Finding
+from foldwise.analysis.verdict.probes import evens_classes
 from foldwise.core.arrays import Vector
-from foldwise.core.options import FLEXIBILITY
-from foldwise.errors import quoted
-from foldwise.metrics.definitions import METRICS
 from foldwise.tuning.outcome import Outcome
 
-_PENALTIES = ("gamma", "alpha", "C")
-_BRAKES = (*_PENALTIES, "epsilon", "max_iterations")
+# Hyperparameters that hold a model back, and that are tuned or ample when left out.
+_BRAKES = ("alpha", "C", "gamma", "epsilon", "max_iterations")
 # A mean this far above the median is the mark of effects that multiply.
 _SKEWED = 1.1
 # More rows are worth advising where the training loss is this far below the held-out one.
 _WIDE_GAP = 0.25
 
 
-def advise(finding: Finding, outcome: Outcome) -> list[str]:
-    if finding.verdict == "overfitting":
-        return _simplify(finding, outcome)
-    if finding.verdict == "underfitting":
-        return _bend(finding, outcome) if finding.curved else _moves(outcome, _BRAKES, 1)
+def advise(finding: Finding, outcome: Outcome) -> Iterator[Advice]:
     if finding.verdict == "no_signal":
-        return [
+        yield Advice(
             "Do not rely on this model. Check that target names the right column, and that "
-            "features and exclude leave in the columns that could explain it.",
-            f"A faint effect may need more than {outcome.prepared.size.rows:,} rows to show.",
-        ]
-    return []
+            "features and exclude leave in the columns that could explain it"
+        )
+        yield Advice(
+            f"A faint effect may need more than {outcome.prepared.size.rows:,} rows to show"
+        )
+    elif finding.verdict == "overfitting":
+        yield from _simplify(finding, outcome)
+    elif finding.verdict == "underfitting":
+        yield from _follow_time(outcome)
+        yield from _bend(finding, outcome) if finding.curved else _tune(outcome)
+        if evens_classes(outcome) and finding.winner and not finding.curved:
+            text = "Weigh the classes equally, if labels matter more than probabilities"
+            yield Advice(text, {"class_weight": "balanced"})
+    elif finding.unprobed:
+        yield from _additive(outcome, "Compare it with curves and pairs")
 
 
-def keep(outcome: Outcome) -> str:
-    selected, metric = outcome.selected, METRICS[outcome.prepared.scoring.metric]
-    held_out, training = map(metric.shortfall, (selected.score, selected.train_mean))
-    lacking = "More rows or better columns" if training < (1 - _WIDE_GAP) * held_out else None
-    return (
-        f"Keep these settings. {lacking or 'Better columns'} would help more than further tuning."
-    )
+def last_resort(finding: Finding, outcome: Outcome) -> Advice:
+    if finding.verdict != "good_fit":
+        if len(outcome.prepared.spec.models) > 1:
+            return Advice("Add the missing effect to the table as a column, or use fewer features")
+        return Advice("Compare other kinds of model", other_model(outcome, "auto"))
+    selected, shortfall = outcome.selected, outcome.scoring.definition.shortfall
+    wide = shortfall(selected.train_mean) < (1 - _WIDE_GAP) * shortfall(selected.score)
+    lacking = "More rows or better columns" if wide else "Better columns"
+    return Advice(f"Keep these settings. {lacking} would help more than further tuning")
 
 
-def _simplify(finding: Finding, outcome: Outcome) -> list[str]:
-    params, advice = outcome.selected.params, []
-    if (degree := params.get("degree", 1)) > 1 and not _tried(outcome, "degree", -1):
+def _simplify(finding: Finding, outcome: Outcome) -> Iterator[Advice]:
+    params, classes = outcome.selected.params, outcome.model.target.classes
+    if (degree := params.get("degree", 1)) > 1 and degree == min(_degrees_tried(outcome)):
         lower = list(range(1, degree))[:6]
-        advice.append(f"Lower degree from {degree}: give {lower} to compare them.")
-    advice += _moves(outcome, _PENALTIES, -1)
-    classes = outcome.model.target.classes
-    if not classes and not params.keys() & set(_PENALTIES):
-        advice.append("Add a penalty: set model.type to ridge.")
+        yield Advice(f"Lower degree from {degree}", changed_model(outcome, degree=lower))
+    yield from _tune(outcome)
+    if "degree" in params and not params.keys() & {"alpha", "C"}:
+        yield Advice("Add a penalty", other_model(outcome, "ridge", degree=degree))
     if needed := _needed_columns(finding):
-        advice.append(f"Use fewer features: the probe needs only {quoted(needed)}.")
-    elif len(outcome.model.schema.columns) > 1:
-        sparse = "logistic with l1_ratio 1" if classes else "lasso"
-        dropping = any(c.params.get("l1_ratio") or c.type == sparse for c in outcome.candidates)
-        advice.append(f"Use fewer features{'' if dropping else f', or let {sparse} choose them'}.")
-    return [*advice, "More rows would also narrow the gap."]
+        yield Advice("Use only the features that the probe needs", {"features": needed})
+    elif finding.curved:
+        yield from _additive(outcome, "Let each column's curve find its own smoothness")
+    elif len(outcome.model.schema.columns) > 1 and not _tried_l1(outcome):
+        if outcome.scoring.power:
+            change = changed_model(outcome, l1_ratio=1) if "alpha" in params else None
+        else:
+            change = (
+                other_model(outcome, "logistic", l1_ratio=1)
+                if classes
+                else other_model(outcome, "lasso")
+            )
+        yield Advice("Use fewer features, as an L1 penalty does", change)
+    yield Advice("More rows would also narrow the gap")
+
+
+def _tried_l1(outcome: Outcome) -> bool:
+    return any(c.params.get("l1_ratio") or c.type == "lasso" for c in outcome.candidates)
 
 
 def _needed_columns(finding: Finding) -> list[str]:
     """Return the columns that the winning probe picked out, unless that is all of them."""
-    layout, effects = finding.sample.layout, finding.winner.rival.gains if finding.winner else ()
-    places = sorted({layout.columns[term] for effect in effects for term in effect})
+    if finding.winner is None or finding.winner.probe.name != "stepwise":
+        return []
+    layout = finding.sample.layout
+    places = {layout.columns[term] for effect in finding.winner.probe.effects for term in effect}
     columns = layout.schema.columns
-    afresh = finding.winner and finding.winner.rival.name != "extended"
-    return (
-        [columns[place].name for place in places] if afresh and len(places) < len(columns) else []
-    )
+    return [columns[place].name for place in sorted(places)] * (len(places) < len(columns))
 
 
-def _bend(finding: Finding, outcome: Outcome) -> list[str]:
-    params, advice = outcome.selected.params, []
+def _tune(outcome: Outcome) -> Iterator[Advice]:
+    """Advise leaving out a hyperparameter that the spec holds to one side of the selected value."""
+    selected, given = outcome.selected, changed_model(outcome)["model"]
+    held = []
+    for name in (name for name in _BRAKES if name in given and name in selected.params):
+        values = [value for value in selected.search.axes[name] if not isinstance(value, str)]
+        if selected.params[name] not in values or not min(values) < selected.params[name] < max(
+            values
+        ):
+            held.append(name)
+    if held:
+        text = f"Leave out {' and '.join(held)}, for the service to choose"
+        yield Advice(text, changed_model(outcome, **dict.fromkeys(held)))
+
+
+def _bend(finding: Finding, outcome: Outcome) -> Iterator[Advice]:
+    yield from _additive(outcome, "Fit a curve for each column and a surface for each pair")
+    params, size = outcome.selected.params, outcome.prepared.size
     if params.get("kernel") == "linear":
-        return ["Set kernel to rbf."]
-    if "degree" not in params:
-        advice += _moves(outcome, ("gamma", "C"), 1)
-    elif min(map(max, finding.effects), default=0) < finding.sample.layout.expanded:
-        advice.append(_raise_degree(outcome, params["degree"]))
-    if not any(candidate.params.get("kernel") == "rbf" for candidate in outcome.candidates):
-        kind = "svm" if outcome.model.target.classes else "svr"
-        advice.append(f"Try model.type {kind} with the rbf kernel, which follows any smooth shape.")
-    advice += _transforms(finding, outcome)
-    return advice or ["Add the curve or product to the table as a column, or use fewer features."]
+        yield Advice("Use the rbf kernel", changed_model(outcome, kernel="rbf"))
+    elif "kernel" in params:
+        yield from _tune(outcome)
+    elif (degree := params.get("degree")) and degree == max(_degrees_tried(outcome)):
+        numeric = min(map(max, finding.effects), default=0) < finding.sample.layout.expanded
+        higher = [d for d in (degree + 1, degree + 2) if size.terms(d) <= size.rows]
+        if numeric and higher:
+            change = changed_model(outcome, degree=[degree, *higher])
+            yield Advice(f"Raise degree from {degree}", change)
+    if "degree" in params:
+        yield from _logarithms(finding, outcome)
 
 
-def _raise_degree(outcome: Outcome, degree: int) -> str:
-    if _tried(outcome, "degree", 1):
-        return (
-            "A higher degree was tried and lost, as it does with many columns or a few extreme "
-            "values: check those, and keep fewer features."
-        )
-    size = outcome.prepared.size
-    higher = [d for d in (degree + 1, degree + 2) if size.terms(d) <= size.rows]
-    if not higher:
-        return f"Raise degree from {degree}, with features cut down to the few that matter."
-    return f"Raise degree from {degree}: give {[degree, *higher]} to compare them."
+def _additive(outcome: Outcome, text: str) -> Iterator[Advice]:
+    if (options := stronger_additive(outcome)) is not None:
+        text = "Add a kernel part, for what curves and pairs miss" if "kernel" in options else text
+        yield Advice(text, other_model(outcome, "additive", **options))
 
 
-def _transforms(finding: Finding, outcome: Outcome) -> list[str]:
-    """Advise logarithms where the curved columns, and perhaps the target, are skewed."""
-    sample, settings = finding.sample, outcome.prepared.spec.preprocessing
+def _follow_time(outcome: Outcome) -> Iterator[Advice]:
+    spec, features = outcome.prepared.spec, [column.name for column in outcome.model.schema.columns]
+    if spec.cv.method == "time" and spec.cv.column not in (None, *features, *spec.exclude):
+        text = "If the target drifts, make the time a feature"
+        yield Advice(text, {"features": [*features, spec.cv.column]})
+
+
+def _logarithms(finding: Finding, outcome: Outcome) -> Iterator[Advice]:
+    """Advise logarithms of the curved columns that are skewed."""
+    sample, given = finding.sample, outcome.prepared.spec.preprocessing.transforms
     schema = sample.layout.schema
     curved = [a for a, b in finding.effects if a == b < sample.layout.expanded]
     columns = (schema.columns[schema.numbers[term].column] for term in curved)
@@ -110,39 +150,22 @@ def _transforms(finding: Finding, outcome: Outcome) -> list[str]:
         column.name: ["log"]
         for term, column in zip(curved, columns, strict=True)
         if column.type == "number"
-        and column.name not in settings.transforms
-        and sample.problem.summary(None).low[term] > 0
+        and column.name not in given
+        and outcome.model.encoder.low[term] > 0
         and _is_skewed(sample.block.numbers[term])
     }
-    changes = [f"preprocessing.transforms to {json.dumps(logs, ensure_ascii=False)}"] * bool(logs)
-    target = outcome.prepared.scoring.target
-    if not (sample.problem.classes or settings.target) and target.min() > 0 and _is_skewed(target):
-        changes.append("preprocessing.target to log")
-    return [f"If effects multiply, as with prices, set {' and '.join(changes)}."] * bool(changes)
+    if logs:
+        change = changed_preprocessing(outcome, transforms=given | logs)
+        yield Advice("If effects multiply, as with prices, add logarithms", change)
 
 
-def _moves(outcome: Outcome, names: tuple[str, ...], way: int) -> list[str]:
-    """Advise moving these hyperparameters to the simpler (-1) or more flexible (1) side."""
-    params, advice = outcome.selected.params, []
-    for name in (name for name in names if name in params and not _tried(outcome, name, way)):
-        rises = FLEXIBILITY[name] == way
-        if params[name] != (np.inf if rises else 0):
-            tuned = "leave it out" if name in _PENALTIES else "give a list of values"
-            verb = "Raise" if rises else "Lower"
-            advice.append(
-                f"{verb} {name} from {setting(params[name])}, or {tuned} to have it tuned."
-            )
-    return advice
-
-
-def _tried(outcome: Outcome, name: str, way: int) -> bool:
-    """Whether the search held a simpler (-1) or more flexible (1) value than the selected one."""
-    own = outcome.selected.params[name]
-    others = (c.params.get(name) for c in outcome.candidates if "kernel" not in c.params)
-    values = [*outcome.selected.search.axes.get(name, ()), *(others if name == "degree" else ())]
-    numbers = (value for value in values if isinstance(value, int | float))
-    sign = way * FLEXIBILITY[name]
-    return not isinstance(own, str) and any(sign * value > sign * own for value in numbers)
+def _degrees_tried(outcome: Outcome) -> set[int]:
+    like = (
+        c.params
+        for c in outcome.candidates
+        if ("kernel" in c.params) == ("kernel" in outcome.selected.params)
+    )
+    return {params["degree"] for params in like if "degree" in params}
 
 
 def _is_skewed(values: Vector) -> bool:

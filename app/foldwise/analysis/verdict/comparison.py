@@ -1,6 +1,6 @@
 """Whether one set of held-out outputs is better than another, row against row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,11 @@ from foldwise.core.arrays import Indices, Matrix, Vector
 from foldwise.metrics.row_losses import absolute_error
 from foldwise.metrics.scoring import Scoring
 
+# In standard errors: a hint, a finding that chance gives about one time in fifty, and no doubt.
+HINT, CLEAR, CERTAIN = 1.3, 2.0, 4.0
+# Saving this share of a loss is clear in itself: a few wild predictions can double an unbounded
+# loss without being many.
+GROSS = 0.5
 # A row's difference counts for at most this many times the two mean losses' smaller one. A wild
 # prediction would otherwise widen the standard error as fast as it raises the mean.
 _LARGEST_DIFFERENCE = 5
@@ -28,9 +33,6 @@ class Judge:
 
     scoring: Scoring
     groups: Indices | None  # rows that share one are a single observation
-
-    def on(self, metric: str) -> "Judge":
-        return replace(self, scoring=replace(self.scoring, metric=metric))
 
     def score(self, outputs: Matrix, rows: Indices) -> float:
         return self.scoring.take(rows).score(outputs)

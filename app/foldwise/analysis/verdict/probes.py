@@ -1,145 +1,155 @@
-"""Two quick least-squares fits, against which a model of any family can be measured.
+"""Quick models to set against the selected one, cross-validated on a sample of its own folds.
 
-Each takes terms of shape (terms, rows), targets of shape (outputs, rows) and row weights that
-are 0 for held-out rows. Every choice, of terms or of penalty, is made on the weighted rows alone.
+Each is a least-squares fit to one Newton step of the task's loss, from a constant or from the
+selected model's own outputs. For a squared loss that is the plain fit.
 """
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
+from foldwise import losses
+from foldwise.analysis.sample import Sample
+from foldwise.analysis.verdict.least_squares import Effect, Fitted, ridge, stepwise
 from foldwise.core.arrays import Indices, Matrix, Vector
+from foldwise.model.answers import ProbeName
+from foldwise.tuning.outcome import Outcome
 
-# How many terms of each kind are kept by screening: about a millisecond's worth.
-_RIDGE_TERMS, _PLAIN_TERMS, _BENT_TERMS, _PAIRED_TERMS, _PRODUCTS = 64, 24, 5, 64, 10
-_MOST_STEPS = 20
-# Past this many terms, only those with the strongest straight effect are searched for curves.
-_MOST_SEARCHED = 256
-# Interactions are looked for in the first few classes' outputs.
-_PAIRED_OUTPUTS = 3
-# In standard deviations: curves level off beyond the first, so that no outlier decides them.
-_REACH = 4.0
-_BUMPS, _BUMP_WIDTH = np.array([-1.6, -0.8, 0, 0.8, 1.6], np.float32), 0.8
-# A bump's squared width, against a row's mean squared distance from the nearest centre.
-_OVERLAP, _ROWS_A_BUMP = 12, 4
-# Against a term's sum of squares: from no effect to nearly the mean.
-_PENALTIES = np.geomspace(1e-5, 1e2, 15)
-# What float32 leaves of a term that the chosen ones already span.
-_DEPENDENT = 1e-4
+# The least curvature granted to a row, as a share of the mean: it bounds that row's step.
+_FLATTEST = 0.1
+_STRETCHINGS = 4
+
+Fitter = Callable[[Matrix, Matrix, Vector], Fitted]
 
 
-class Fitted(NamedTuple):
-    outputs: Matrix  # (outputs, rows), for the held-out rows too
-    # The sum of squares explained by each effect: (term,) is a straight line, (term, term) a
-    # curve, and two different terms their product.
-    gains: dict[tuple[int, ...], float]
+@dataclass(frozen=True)
+class Probe:
+    """Its outputs are as a model's, and logits for classes; its rows are the problem's."""
+
+    name: ProbeName
+    rows: Indices
+    outputs: Matrix  # held out
+    training_score: float
+    weights: Vector  # those that `rows` would be fitted with
+    effects: Counter[Effect] = field(default_factory=Counter)  # the gains of those most folds chose
 
 
-def ridge(terms: Matrix, targets: Matrix, weights: Vector) -> Fitted:
-    """Fit straight lines, with the penalty that generalised cross-validation prefers."""
-    means, centred, pull = _centre(targets, weights)
-    rows = np.count_nonzero(weights)
-    basis = terms[strongest(_strength(terms, pull), _RIDGE_TERMS)]
-    basis -= (basis @ weights / weights.sum())[:, None]
-    weighted = basis * np.sqrt(weights)
-    values, vectors = np.linalg.eigh((weighted @ weighted.T).astype(np.float64))
-    values, cross = np.maximum(values, 0), vectors.T @ (basis @ pull.T)
-    inverses = 1 / (values + _PENALTIES[:, None] * weights.sum())
-    explained = (inverses * (2 - values * inverses)) @ np.square(cross).sum(axis=1)
-    # Terms that were picked out of many have used more freedom than one row's worth each.
-    freedom = (1 + np.log(max(len(terms) / _RIDGE_TERMS, 1))) * inverses @ values
-    left = np.maximum(np.vdot(centred, pull) - explained, 0) + 1e-12
-    best = np.argmin(left / np.maximum(rows - 1 - freedom, 1e-6) ** 2)
-    coefficients = vectors @ (inverses[best, :, None] * cross)
-    return Fitted(means + coefficients.T.astype(np.float32) @ basis, {})
+def quick_probes(outcome: Outcome, sample: Sample, enough: int) -> list[Probe]:
+    """Fit the sample's folds until `enough` rows have been held out."""
+    assert outcome.held_out is not None
+    if not len(sample.folds) or not len(sample.terms):
+        return []
+    own = outcome.scoring.to_logits(outcome.held_out[0, sample.rows].astype(np.float64)).T
+    run = partial(_cross_validate, outcome, sample, enough)
+    # The other folds' residuals do depend on a fold's rows, but against them: what the model took
+    # from those rows is missing from the residuals. So `extended` errs on the model's side.
+    probes = run("straight", ridge), run("stepwise", stepwise), run("extended", stepwise, own)
+    return [probe for probe in probes if len(probe.rows) > 1]
 
 
-def stepwise(terms: Matrix, targets: Matrix, weights: Vector) -> Fitted:
-    """Add straight, curved and product terms one by one, while the next is more than chance."""
-    means, residuals, pull = _centre(targets, weights)
-    basis, effects = _dictionary(terms, pull)
-    basis -= (basis @ weights / weights.sum())[:, None]
-    sizes = np.square(basis) @ weights
-    floor, rows = _DEPENDENT * sizes + 1e-6 * weights.sum(), int(np.count_nonzero(weights))
-    # The best of so many useless terms explains about this many rows' worth of the noise.
-    chance = 2 * np.log(len(terms) + len(basis)) + len(targets) - 1
-    chosen = np.zeros((0, len(weights)), np.float32)
-    outputs, gains = means + np.zeros(targets.shape), dict[tuple[int, ...], float]()
-    for step in range(min(_MOST_STEPS, rows // 3)):
-        offers = _strength(basis, pull) / np.where(sizes > floor, sizes, np.inf)
-        best = int(offers.argmax())
-        noise = (np.vdot(residuals, pull) - offers[best]) / len(targets) / (rows - step - 2)
-        if offers[best] <= max(chance * noise, 1e-12):
+def evens_classes(outcome: Outcome) -> bool:
+    """Whether the metric rewards weighing the classes equally, which the spec does not do."""
+    scoring, spec = outcome.prepared.scoring, outcome.prepared.spec
+    rewarded = scoring.definition.balanced and scoring.definition.reads == "labels"
+    return rewarded and scoring.threshold is None and spec.class_weight is None
+
+
+def _fit_weights(outcome: Outcome, rows: Indices) -> Vector:
+    problem = outcome.prepared.problem
+    if not evens_classes(outcome):
+        return problem.fit_weights(rows)
+    weights, labels = problem.weights[rows], problem.labels[rows]
+    return np.asarray(weights / np.bincount(labels, weights)[labels])
+
+
+def _cross_validate(
+    outcome: Outcome,
+    sample: Sample,
+    enough: int,
+    name: ProbeName,
+    fitter: Fitter,
+    start: Matrix | None = None,
+) -> Probe:
+    scoring = replace(outcome.prepared.scoring, logits=True).take(sample.rows)
+    loss, target = _loss(outcome), sample.problem.target[sample.rows]
+    weights = _fit_weights(outcome, sample.rows)
+    # Time folds never hold out their first rows, so the model has no outputs there.
+    usable = np.isfinite(target if start is None else start.sum(axis=0))
+    rows: list[Indices] = [np.empty(0, np.int64)]
+    outputs: list[Matrix] = [np.empty((0, loss.width))]
+    scores = []
+    gains, votes = Counter[Effect](), Counter[Effect]()
+    # Of ordered folds, the last have the most to learn from.
+    for fold in reversed(range(len(sample.folds))):
+        train, held = sample.folds.train(fold), sample.folds.validation(fold)
+        train, held = train[usable[train]], held[usable[held]]
+        if not train.size or sum(map(len, rows)) >= enough:
             break
-        direction = basis[best] - (chosen @ (weights * basis[best])) @ chosen
-        direction /= np.sqrt(np.square(direction) @ weights)
-        change = np.outer(pull @ direction, direction)
-        outputs, residuals = outputs + change, residuals - change
-        pull, chosen = residuals * weights, np.vstack([chosen, direction])
-        sizes -= np.square(basis @ (weights * direction))
-        gains[effects[best]] = gains.get(effects[best], 0) + float(offers[best])
-    return Fitted(outputs, gains)
+        given = np.zeros(len(target))
+        given[train] = weights[train] / weights[train].mean()
+        base = _constant(sample, loss, given) if start is None else np.where(usable, start, 0)
+        fitted = _newton_step(fitter, sample.terms, loss, base, target, given)
+        rows.append(held)
+        outputs.append(fitted.outputs.T[held])
+        scores.append(scoring.take(train).score(fitted.outputs.T[train]))
+        gains.update(fitted.gains)
+        votes.update(fitted.gains.keys())
+    steady = Counter({key: gain for key, gain in gains.items() if 2 * votes[key] > len(scores)})
+    held, training = np.concatenate(rows), sum(scores) / max(len(scores), 1)
+    return Probe(name, sample.rows[held], np.concatenate(outputs), training, weights[held], steady)
 
 
-def with_bumps(terms: Matrix) -> Matrix:
-    """Add bumps around some of the rows, with which `ridge` follows any shape in a few terms."""
-    tamed, count = np.clip(terms, -_REACH, _REACH), _RIDGE_TERMS - len(terms)
-    distances = np.empty((min(count, terms.shape[1] // _ROWS_A_BUMP), terms.shape[1]), np.float32)
-    nearest = np.full(terms.shape[1], np.inf, np.float32)
-    for own in distances:
-        # Each is centred on the row that is farthest from all the bumps so far.
-        own[:] = np.square(tamed - tamed[:, nearest.argmax(), None]).sum(axis=0)
-        np.minimum(nearest, own, out=nearest)
-    exponents = distances / max(_OVERLAP * nearest.mean(), 1e-6)
-    # Without a floor, the far tails would be denormal numbers, which are slow.
-    bumps = np.exp(-np.minimum(exponents, 20))
-    return np.vstack([terms, bumps / np.maximum(bumps.std(axis=1, keepdims=True), 1e-3)])
+def _loss(outcome: Outcome) -> losses.Loss:
+    scoring = outcome.scoring
+    if scoring.classes:
+        return losses.log_loss(scoring.classes)
+    return losses.Tweedie(scoring.power) if scoring.power else losses.Squared()
 
 
-def _dictionary(terms: Matrix, pull: Matrix) -> tuple[Matrix, list[tuple[int, ...]]]:
-    """Return the terms worth offering to a stepwise fit, and the effect that each stands for."""
-    straight = _strength(terms, pull)
-    plain, searched = strongest(straight, _PLAIN_TERMS), strongest(straight, _MOST_SEARCHED)
-    tamed = terms[searched]
-    np.clip(tamed, -_REACH, _REACH, out=tamed)
-    # A standard normal's square has variance 2.
-    promise = straight[searched] + _strength(np.square(tamed), pull) / 2
-    bent, paired = strongest(promise, _BENT_TERMS), strongest(promise, _PAIRED_TERMS)
-    left, right = paired[_best_pairs(tamed[paired], pull)]
-    curves = _curves(tamed[bent])
-    effects = [
-        *zip(plain.tolist()),
-        *[(term, term) for term in searched[bent].tolist()] * len(curves),
-        *zip(searched[left].tolist(), searched[right].tolist(), strict=True),
-    ]
-    return np.vstack([terms[plain], *curves, tamed[left] * tamed[right]]), effects
+def _constant(sample: Sample, loss: losses.Loss, weights: Vector) -> Matrix:
+    problem = sample.problem
+    offset = None if problem.offset is None else problem.offset[sample.rows]
+    constant = loss.best_constant(problem.target[sample.rows], weights, offset)
+    return constant[:, None] + (np.zeros(len(weights)) if offset is None else offset)
 
 
-def _curves(terms: Matrix) -> list[Matrix]:
-    squares = np.square(terms)
-    bumps = np.exp(-np.square((terms - _BUMPS[:, None, None]) / _BUMP_WIDTH))
-    return [squares, squares * terms, *bumps]
+def _newton_step(
+    fitter: Fitter, terms: Matrix, loss: losses.Loss, base: Matrix, target: Vector, weights: Vector
+) -> Fitted:
+    """`weights` are 0 for held-out rows, whose targets therefore count for nothing."""
+    _, gradient, curvature = loss.derivatives(base, target, weights)
+    curvature = curvature.mean(axis=0)
+    curvature = np.maximum(curvature, _FLATTEST * weights * curvature.sum() / weights.sum())
+    wanted = np.divide(-gradient, curvature, out=np.zeros_like(gradient), where=curvature > 0)
+    if not 0 < (size := np.abs(wanted).max()) < np.inf:
+        return Fitted(base, {})
+    # The fitters work in float32, which holds neither 1e30 nor 1e-30 squared.
+    shares = curvature * weights.sum() / curvature.sum()
+    step, gains = fitter(terms, wanted / size, shares.astype(np.float32))
+    if isinstance(loss, losses.Squared):
+        return Fitted(base + size * step, gains)
+    return Fitted(_stretched(loss, base, size * step, target, weights), gains)
 
 
-def _best_pairs(terms: Matrix, pull: Matrix) -> Indices:
-    """Return shape (2, pairs): the terms whose products go most with the targets."""
-    strength = sum(np.square((terms * own) @ terms.T) for own in pull[:_PAIRED_OUTPUTS])
-    pairs = min(_PRODUCTS, len(terms) * (len(terms) - 1) // 2)
-    return np.array(np.divmod(strongest(np.triu(strength + 1e-9, 1).ravel(), pairs), len(terms)))
-
-
-def _centre(targets: Matrix, weights: Vector) -> tuple[Matrix, Matrix, Matrix]:
-    """Return the means, the centred targets, and those times the weights."""
-    means = (targets @ weights / weights.sum())[:, None]
-    centred = (targets - means).astype(np.float32)
-    return means, centred, centred * weights
-
-
-def _strength(terms: Matrix, pull: Matrix) -> Vector:
-    return np.asarray(np.square(terms @ pull.T).sum(axis=1))
-
-
-def strongest(strength: Vector, most: int) -> Indices:
-    if len(strength) <= most:
-        return np.arange(len(strength))
-    return np.sort(np.argpartition(-strength, most)[:most])
+def _stretched(
+    loss: losses.Loss, base: Matrix, step: Matrix, target: Vector, weights: Vector
+) -> Matrix:
+    """Fit each output's intercept and the step's length, which one Newton step misjudges."""
+    scores, at = base, loss.derivatives(base, target, weights)
+    damping = 1 - loss.shift_invariant / loss.width
+    for _ in range(_STRETCHINGS):
+        total = at.curvature.sum(axis=1, keepdims=True) + 1e-12
+        centred = step - (at.curvature * step).sum(axis=1, keepdims=True) / total
+        length = np.vdot(at.gradient, centred) / (np.vdot(at.curvature * centred, centred) + 1e-12)
+        move = -damping * (at.gradient.sum(axis=1, keepdims=True) / total + length * centred)
+        for _ in range(2 * _STRETCHINGS):
+            if (tried := loss.derivatives(scores + move, target, weights)).value < at.value:
+                scores, at = scores + move, tried
+                break
+            move /= 2
+        else:
+            break
+    return scores

@@ -1,10 +1,14 @@
 """A finding in words: its reason in the user's own numbers, and the settings to change."""
 
-from foldwise.analysis.checks.imbalance import Neglect
+from collections.abc import Iterator
+
+from foldwise.analysis.changes import Advice, Concern, written
 from foldwise.analysis.figures import figure
-from foldwise.analysis.verdict.advice import advise, keep
-from foldwise.analysis.verdict.decision import Contest, Finding
-from foldwise.errors import Notice, quoted
+from foldwise.analysis.verdict.advice import advise, last_resort
+from foldwise.analysis.verdict.decision import Finding
+from foldwise.analysis.verdict.probes import evens_classes
+from foldwise.analysis.verdict.trial import Trial
+from foldwise.errors import quoted
 from foldwise.model.answers import Diagnosis, ProbeReport, Report, number
 from foldwise.tuning.outcome import Outcome
 
@@ -14,44 +18,48 @@ UNJUDGED = Diagnosis(
     reason="No rows were held out (cv.method is none), so there is nothing to judge the fit by.",
     advice=["Set cv.method to kfold for a verdict."],
     probes=[],
+    next_spec=None,
 )
 
-# Warnings that come before any other advice.
+# Warnings under which no verdict is sure, and which come before any other advice.
 _FIRST = {
-    "leakage": "Settle the leakage warning first: until then, these scores may mean nothing.",
-    "copies": "Leave cv.method out, so that copies share a fold: these scores flatter the model.",
-    "ordered_rows": "Set cv.shuffle to true, or cv.method to time: the rows' order matters.",
-    "outliers": "Check the rows that the outliers warning names: they sway every score here.",
-    "grid_edge": "Widen the grid where the warning says: the best candidate is on its edge.",
+    "leakage": "Settle the leakage warning first: until then, these scores may mean nothing",
+    "copies": "Leave cv.method out, so that copies share a fold: these scores flatter the model",
+    "ordered_rows": "Set cv.shuffle to true, or cv.method to time: the rows' order matters",
+    "outliers": "Check the rows that the outliers warning names: they sway every score here",
 }
-# Warnings under which no verdict is sure.
-_CLOUDING = {"leakage", "copies", "ordered_rows", "outliers"}
-_LAST_RESORT = "Set model.type to auto, to compare other kinds of model."
-_WEIGHTED = "class_weight favours the small classes at this metric's cost: use balanced_accuracy."
 
 
 def explain(
-    finding: Finding,
-    outcome: Outcome,
-    report: Report,
-    warnings: list[Notice],
-    neglect: Neglect | None,
+    finding: Finding, outcome: Outcome, report: Report, concerns: list[Concern]
 ) -> Diagnosis:
-    spec, codes = outcome.prepared.spec, {warning["code"] for warning in warnings}
-    reason = f"{_scores(outcome, report)} {_evidence(finding, outcome)}"
-    advice = [sentence for code, sentence in _FIRST.items() if code in codes]
-    if neglect and finding.verdict != "no_signal":
-        reason, advice = f"{reason} {neglect.fact}", [*advice, neglect.remedy]
-    if spec.class_weight == "balanced" and not outcome.scoring.definition.balanced:
-        advice.append(_WEIGHTED)
-    advice += advise(finding, outcome)
+    codes = {warning["code"] for warning in report["warnings"]}
+    concerns = [] if finding.verdict == "no_signal" else concerns
+    reason = [_scores(outcome, report), _evidence(finding, outcome), *(c.fact for c in concerns)]
+    # What a probe has shown to be better comes before what may be.
+    own, others = list(advise(finding, outcome)), [concern.advice for concern in concerns]
+    remedies = own + others if finding.winner else others + own
+    advice = [*_first(outcome, codes), *remedies]
+    if not remedies and not (advice and finding.verdict == "good_fit"):
+        advice.append(last_resort(finding, outcome))
+    change = next((own.change for own in advice if own.change), None)
     return Diagnosis(
         verdict=finding.verdict,
-        confidence="low" if codes & _CLOUDING else finding.confidence,
-        reason=reason,
-        advice=advice or [keep(outcome) if finding.verdict == "good_fit" else _LAST_RESORT],
-        probes=[_probe(contest) for contest in finding.contests],
+        confidence="high" if finding.sure and not codes & _FIRST.keys() else "low",
+        reason=" ".join(reason),
+        advice=list(map(str, advice)),
+        probes=[_probe(trial) for trial in finding.trials],
+        next_spec=change and written(outcome.prepared.spec, change),
     )
+
+
+def _first(outcome: Outcome, codes: set[str]) -> Iterator[Advice]:
+    yield from (Advice(text) for code, text in _FIRST.items() if code in codes)
+    if "grid_edge" in codes:
+        yield Advice("Widen the grid where the warning says: the best candidate is on its edge")
+    if outcome.prepared.spec.class_weight == "balanced" and not outcome.scoring.definition.balanced:
+        text = "class_weight favours the small classes at this metric's cost. Leave it out"
+        yield Advice(text, {"class_weight": None})
 
 
 def _scores(outcome: Outcome, report: Report) -> str:
@@ -65,43 +73,51 @@ def _scores(outcome: Outcome, report: Report) -> str:
 
 
 def _evidence(finding: Finding, outcome: Outcome) -> str:
-    winner, spec = finding.winner, outcome.prepared.spec
     if finding.verdict == "no_signal":
-        return "Neither it nor a simpler or more flexible probe beats the constant beyond chance."
-    if winner is None:
-        doubt = " Its lead over the constant is narrow, and may be luck." * finding.faint
-        return f"No simpler or more flexible probe does clearly better.{doubt}"
+        nearer = " A probe that does better than the model only stays nearer to the constant."
+        return (
+            "Neither it nor a simpler or more flexible probe beats the constant beyond chance."
+            + nearer * any(trial.clear for trial in finding.trials)
+        )
+    if finding.winner:
+        return _defeat(finding, finding.winner, outcome)
+    if finding.verdict == "underfitting":
+        return "The columns do hold a signal, but on this metric the model makes nothing of it."
+    doubts = " Its lead over the constant is narrow, and may be luck." * finding.faint
+    doubts += " The strongest probe would have taken too long on all the rows." * finding.unprobed
+    return f"No simpler or more flexible probe does clearly better.{doubts}"
+
+
+def _defeat(finding: Finding, winner: Trial, outcome: Outcome) -> str:
     scores = (
         f"scores {figure(winner.score)} against the model's {figure(winner.model_score)} on the "
-        f"same {len(winner.rival.rows):,} held-out rows"
+        f"same {len(winner.probe.rows):,} held-out rows"
     )
     if finding.verdict == "overfitting":
         return (
             f"A probe that follows its training rows less closely {scores}: the model fits noise."
         )
     if finding.curved:
-        return f"A probe with {_effects(finding)} {scores}: the model is too simple to follow that."
-    metric = outcome.scoring.definition
-    evener = metric.balanced and metric.reads == "labels" and spec.class_weight is None
-    probe = "is held back less" + " and weighs the classes equally" * evener
+        return f"A probe with {_effects(finding)} {scores}: the model lacks that structure."
+    probe = "weighs the classes equally" if evens_classes(outcome) else "is held back less"
     return f"A probe that {probe} {scores}: the model leaves part of the signal unused."
 
 
 def _effects(finding: Finding) -> str:
     if not finding.effects:
-        return "free-form curves"
+        return "free-form curves and pairs"
     names = finding.sample.layout.names
     pairs = ((quoted([names[left]]), quoted([names[right]])) for left, right in finding.effects)
     phrases = [f"a curve in {a}" if a == b else f"the product of {a} and {b}" for a, b in pairs]
     return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
 
 
-def _probe(contest: Contest) -> ProbeReport:
+def _probe(trial: Trial) -> ProbeReport:
     return ProbeReport(
-        probe=contest.rival.name,
-        rows=len(contest.rival.rows),
-        score=number(contest.score),
-        model_score=number(contest.model_score),
-        z=number(contest.comparison.z),
-        clearly_better=contest.clear,
+        probe=trial.probe.name,
+        rows=len(trial.probe.rows),
+        score=number(trial.score),
+        model_score=number(trial.model_score),
+        z=number(trial.gain.z),
+        clearly_better=trial.clear,
     )
