@@ -76,7 +76,7 @@ def warm_up(types: Iterable[str] = FAMILIES) -> None:
     columns = {"x": x, "z": np.where(z > 1, np.nan, z), "kind": np.where(z > 0, "a", "b")}
     for name in types:
         noisy = x + random.normal(size=len(x))
-        target = noisy if FAMILIES[name].task != "classification" else noisy > 0
+        target = noisy > 0 if FAMILIES[name].task == "classification" else np.exp(noisy)
         lists = {column: cells.tolist() for column, cells in (columns | {"y": target}).items()}
         spec = JobSpec.model_validate({"target": "y", "model": {"type": name}, "cv": {"folds": 2}})
         train(spec, read_table({"columns": lists}), None, Budget(threads=1))

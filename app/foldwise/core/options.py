@@ -32,7 +32,7 @@ class Axis:
         return list(np.geomspace(*self.span(engine), self.count).tolist())
 
 
-KERNEL, COEF0 = Axis("kernel", 0), Axis("coef0", 0)
+KERNEL, COEF0, POWER = Axis("kernel", 0), Axis("coef0", 0), Axis("power", 0)
 # In the order of their effect on a model's flexibility.
 _ORDERED = (
     DEGREE := Axis("degree", 1),

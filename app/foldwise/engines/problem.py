@@ -14,6 +14,7 @@ from foldwise.core.context import Context
 from foldwise.core.folds import Folds
 from foldwise.core.tasks import Label
 from foldwise.core.threads import Result
+from foldwise.losses import Loss
 from foldwise.terms.design import Block, Design
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout, Scale
@@ -37,6 +38,10 @@ class Scorer(Protocol):
     def loss(self) -> Literal["squared", "log_loss", "error"] | None:
         """The row loss whose weighted mean is the score, if an engine can add it up by itself."""
 
+    @property
+    def deviance(self) -> Loss | None:
+        """The loss of which the score is twice the weighted mean, if there is one."""
+
     def __call__(self, outputs: Tensor, rows: Indices) -> Vector:
         """Return a score for each candidate on these rows, NaN where it is undefined."""
 
@@ -57,7 +62,6 @@ class Problem:
     scale: Scale = "standard"
     classes: tuple[Label, ...] = ()
     class_weight: Literal["balanced"] | tuple[float, ...] | None = None
-    offset: Vector | None = None  # added to each row's output; an exposure's logarithm is in it
     penalty_factors: Mapping[str, float] = field(default_factory=dict)  # by column
     monotone: Mapping[str, int] = field(default_factory=dict)  # 1 if the output must rise, or -1
     _summaries: dict[int, Tensor] = field(default_factory=dict, init=False)
@@ -71,6 +75,11 @@ class Problem:
     def width(self) -> int:
         """How many outputs a model gives for a row."""
         return len(self.classes) if len(self.classes) > 2 else 1
+
+    @cached_property
+    def offset(self) -> Vector | None:
+        """What is added to each row's output. An exposure's logarithm is part of it."""
+        return self.design.offset
 
     @property
     def extras(self) -> frozenset[str]:

@@ -39,7 +39,7 @@ class LinearSVM(LinearFamily):
 
     def accepts(self, options: Any) -> frozenset[str]:
         hard = np.inf in (options.axes()["C"] or ())
-        return frozenset() if hard else frozenset({"penalty_factors", "monotone"})
+        return frozenset() if hard else super().accepts(options) - {"offset"}
 
     def predictor(self, encoder: Encoder, values: dict[str, Any]) -> Callable[[Block], Decision]:
         decide, lengths = super().predictor(encoder, values), weight_lengths(values["coefficients"])

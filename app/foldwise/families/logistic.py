@@ -42,5 +42,4 @@ class Logistic(LinearFamily):
     def automatic(self, size: Size) -> Options | None:
         # Fewer terms than rows, and Hessians that take about a second in all.
         most = min(size.rows / 2, 300, np.sqrt(2e9 / size.rows / size.classes))
-        curved = [d for d in (2, 3) if size.terms(1) < size.terms(d) <= most]
-        return LogisticOptions(type="logistic", degree=[1, *curved])
+        return LogisticOptions(type="logistic", degree=self.degrees_within(most, size))

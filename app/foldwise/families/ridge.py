@@ -40,5 +40,4 @@ class Ridge(LinearFamily):
     def automatic(self, size: Size) -> Options | None:
         # Fewer terms than rows, and cross-products that take about a second.
         most = min(size.rows, 500, np.sqrt(1e10 / size.rows))
-        curved = [d for d in (2, 3) if size.terms(1) < size.terms(d) <= most]
-        return RidgeOptions(type="ridge", degree=[1, *curved])
+        return RidgeOptions(type="ridge", degree=self.degrees_within(most, size))

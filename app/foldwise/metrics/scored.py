@@ -26,6 +26,7 @@ class Truth(Readout):
     weights: Vector
     costs: Costs | None = None
     power: float | None = None  # of the Tweedie loss that the models minimise, if they do
+    offset: Vector | None = None  # for the baseline: a model's outputs include it already
 
     @cached_property
     def actual(self) -> Indices:

@@ -7,7 +7,8 @@ import numpy as np
 
 from foldwise.core.arrays import Indices, Matrix, Tensor, Vector
 from foldwise.core.folds import Folds
-from foldwise.metrics.definitions import METRICS, Fused, Metric
+from foldwise.losses import Loss, Tweedie
+from foldwise.metrics.definitions import METRICS, Deviance, Fused, Metric
 from foldwise.metrics.scored import Scored, Truth
 
 
@@ -33,6 +34,14 @@ class Scoring(Truth):
         moved = self.threshold is not None and self.definition.reads == "labels"
         return None if self.log_target or moved else self.definition.fused
 
+    @property
+    def deviance(self) -> Loss | None:
+        metric = self.definition
+        if not (self.log_target and isinstance(metric, Deviance)):
+            return None
+        power = metric.power or self.power
+        return Tweedie(power) if power else None
+
     def __call__(self, outputs: Tensor, rows: Indices) -> Vector:
         scored, metric = Scored(self.take(rows), outputs), self.definition
         return metric.scores(scored) if self.classes else scored.truth.mean(metric.losses(scored))
@@ -55,7 +64,8 @@ class Scoring(Truth):
         return Scored(self, outputs[None])
 
     def take(self, rows: Indices | slice) -> Self:
-        return replace(self, target=self.target[rows], weights=self.weights[rows])
+        offset = None if self.offset is None else self.offset[rows]
+        return replace(self, target=self.target[rows], weights=self.weights[rows], offset=offset)
 
     def for_constants(self) -> Self:
         """Return the scorer of outputs that are plain numbers or logits, as a constant's are."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.core.arrays import Indices, Matrix, cut
+from foldwise.core.arrays import Indices, Matrix, Vector, cut
 from foldwise.core.sparse import Sparse
 
 # 4 MB of doubles: a block stays in cache between the steps that work on it.
@@ -20,6 +20,7 @@ class Block(NamedTuple):
     numbers: Matrix  # (schema.numbers, rows), float64, C order
     codes: Indices  # (schema.categories, rows), int32, C order
     sparse: tuple[Sparse, ...] = ()  # one for each of schema.sparse
+    offset: Vector | None = None  # the sum of schema.offsets
 
     @property
     def rows(self) -> int:
@@ -27,7 +28,8 @@ class Block(NamedTuple):
 
     def take(self, span: slice) -> "Block":
         sparse = tuple(own.take(np.arange(*span.indices(self.rows))) for own in self.sparse)
-        return Block(self.numbers[:, span].copy(), self.codes[:, span].copy(), sparse)
+        offset = None if self.offset is None else self.offset[span]
+        return Block(self.numbers[:, span].copy(), self.codes[:, span].copy(), sparse, offset)
 
 
 def spans(rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:

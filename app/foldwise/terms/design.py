@@ -15,6 +15,7 @@ from foldwise.core.compiler import compiled
 from foldwise.terms.base import Scale
 from foldwise.terms.block import BLOCK_CELLS, Block, spans
 from foldwise.terms.categories import Coder
+from foldwise.terms.offsets import total_offset
 from foldwise.terms.schema import Schema
 
 __all__ = ["BLOCK_CELLS", "Block", "Design", "spans"]
@@ -44,10 +45,16 @@ class Design:
         for codes, coder in zip(self._codes, coders or schema.coders(), strict=True):
             codes[:] = coder.codes(table.column(coder.column.name))
         self._sparse = [source.read(cells[source.column]) for source in schema.sparse]
+        added = (cells[offset.column].to_numpy() for offset in schema.offsets)
+        self._offset = total_offset(schema.offsets, added, first_row)
 
     @property
     def size(self) -> int:
         return len(self.source_rows)
+
+    @property
+    def offset(self) -> Vector | None:
+        return None if self._offset is None else self._offset[self.source_rows]
 
     def take(self, rows: Indices) -> Self:
         """Return a design of these rows alone, sharing this one's memory."""
@@ -75,6 +82,7 @@ class Design:
                 cells[start:end].reshape(width, len(rows)),
                 self._codes.take(rows, axis=1),
                 tuple(own.take(rows) for own in self._sparse),
+                None if self._offset is None else self._offset[rows],
             )
             for rows, (start, end) in zip(sources, pairwise(width * bounds), strict=True)
         ]

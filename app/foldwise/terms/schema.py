@@ -18,6 +18,7 @@ from foldwise.terms.calendar import Cycle, Days
 from foldwise.terms.categories import UNSEEN, Category, Coder
 from foldwise.terms.entries import Entries
 from foldwise.terms.numbers import Number, transformed
+from foldwise.terms.offsets import Offset
 from foldwise.terms.sparse import SparseSource
 from foldwise.terms.text import Words
 
@@ -46,6 +47,7 @@ class Schema(msgspec.Struct, frozen=True):
     numbers: list[AnyNumber]
     categories: list[AnyCategory]
     sparse: list[AnySparse] = []
+    offsets: list[Offset] = []
 
     def coders(self) -> list[Coder]:
         return [Coder(category, self.columns[category.column]) for category in self.categories]
@@ -54,7 +56,14 @@ class Schema(msgspec.Struct, frozen=True):
         """Return rows of gaps and first levels."""
         numbers = np.full((len(self.numbers), rows), np.nan)
         codes = np.zeros((len(self.categories), rows), np.int32)
-        return Block(numbers, codes, (Sparse.blank(rows),) * len(self.sparse))
+        offset = np.zeros(rows) if self.offsets else None
+        return Block(numbers, codes, (Sparse.blank(rows),) * len(self.sparse), offset)
+
+    def with_offset(self, column: Column, exposure: bool, sign: int) -> "Schema":
+        """The column joins those that new rows need, unless it is a feature too."""
+        columns = self.columns if column in self.columns else [*self.columns, column]
+        offsets = [*self.offsets, Offset(columns.index(column), column.name, exposure, sign)]
+        return msgspec.structs.replace(self, columns=columns, offsets=offsets)
 
 
 def settle_schema(

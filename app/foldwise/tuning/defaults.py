@@ -9,9 +9,10 @@ from foldwise.core.tasks import Task
 from foldwise.engines.base import Size
 from foldwise.errors import InvalidInput, Notice, quoted
 from foldwise.families import FAMILIES
-from foldwise.metrics.definitions import METRICS, metric_names
+from foldwise.metrics.definitions import METRICS, Deviance, metric_names
 from foldwise.model.target import few_values, guess_task
 from foldwise.tables.columns import Column, columns_of
+from foldwise.tuning.compatibility import has_log_link, objection, tweedie_power
 from foldwise.tuning.spec import Auto, JobSpec
 
 # With a class this rare, never predicting it already gives an error rate that looks good.
@@ -98,7 +99,7 @@ def resolve(spec: JobSpec, task: Task, size: Size, class_shares: Vector) -> JobS
     if uncalibrated:
         _check_uncalibrated(spec, uncalibrated[0])
     if task == "regression":
-        metric = "mse"
+        metric = _regression_metric(spec)
     elif not uncalibrated:
         metric = "log_loss"
     elif _moves_threshold(spec):
@@ -107,6 +108,14 @@ def resolve(spec: JobSpec, task: Task, size: Size, class_shares: Vector) -> JobS
         rare = class_shares.min() < RARE_CLASS * class_shares.sum()
         metric = "balanced_accuracy" if rare else "error_rate"
     return spec.model_copy(update={"metric": spec.metric or metric})
+
+
+def _regression_metric(spec: JobSpec) -> str:
+    """Another model may predict 0 or less, where a deviance is not defined."""
+    if not all(has_log_link(options, 0) for options in spec.models):
+        return "mse"
+    deviances = {m.power: m.name for m in METRICS.values() if isinstance(m, Deviance)}
+    return deviances.get(tweedie_power(spec, 0), deviances[None])
 
 
 def _moves_threshold(spec: JobSpec) -> bool:
@@ -141,4 +150,6 @@ def _automatic(spec: JobSpec, task: Task, size: Size) -> list[Options]:
     # Classes are tuned on log loss by default: it keeps probabilities true, however rare a class.
     if _needs_probabilities(spec) or (task == "classification" and not spec.metric):
         families = [family for family in families if family.logits]
-    return [options for family in families if (options := family.automatic(size))]
+    models = [options for family in families if (options := family.automatic(size))]
+    # If none can serve the spec, the first says why.
+    return [own for own in models if not objection(spec, own, size.classes)] or models[:1]

@@ -19,6 +19,7 @@ from foldwise.tables import read_as
 from foldwise.tables.columns import Column
 from foldwise.terms.design import Design
 from foldwise.terms.schema import Schema
+from foldwise.tuning.compatibility import has_log_link, tweedie_power
 from foldwise.tuning.defaults import explain_inferred
 from foldwise.tuning.roles import read_weights
 from foldwise.tuning.settling import settle, usable_rows
@@ -53,9 +54,12 @@ def prepare(
     labels = job.values[rows].astype(np.int64) if target.classes else None
     folds = make_folds(spec.cv, len(rows), labels, job.keys)
 
-    scoring = _scoring(spec, target, job.values[rows], job.weights[rows])
+    training = design.take(rows)
+    scoring = _scoring(spec, target, job.values[rows], job.weights[rows], training.offset)
+    # The output rises with the later class, which need not be the positive one.
+    signs = {"increasing": 2 * target.positive - 1, "decreasing": 1 - 2 * target.positive}
     problem = Problem(
-        design.take(rows),
+        training,
         job.fitted[rows],
         scoring.weights,
         folds,
@@ -64,6 +68,8 @@ def prepare(
         spec.preprocessing.scale,
         target.classes,
         job.class_weight,
+        spec.penalty_factors,
+        {name: signs[way] for name, way in spec.monotone.items()},
     )
     test, weights = None, job.roles.weights
     if (held := job.test_rows) is not None:
@@ -103,16 +109,21 @@ def variant(
     )
 
 
-def _scoring(spec: JobSpec, target: Target, values: Vector, weights: Vector) -> Scoring:
+def _scoring(
+    spec: JobSpec, target: Target, values: Vector, weights: Vector, offset: Vector | None
+) -> Scoring:
     assert spec.metric
+    classes = len(target.classes)
     costs = Costs(**spec.costs.model_dump()) if spec.costs else None
     return Scoring(
         values,
         weights,
         costs,
+        tweedie_power(spec, classes),
+        offset,
         metric=spec.metric,
-        log_target=target.log,
-        classes=len(target.classes),
+        log_target=target.log or all(has_log_link(options, classes) for options in spec.models),
+        classes=classes,
         positive=target.positive,
         # From this probability, a false alarm is expected to cost less than a miss.
         threshold=costs.false_positive / sum(costs) if costs else spec.threshold,

@@ -1,6 +1,6 @@
-"""The part that each column plays in a job: target, weight, fold key or feature."""
+"""The part that each column plays in a job: target, weight, offset, fold key or feature."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ class Roles(NamedTuple):
     target: Column
     features: list[Column]
     weights: Column | None
+    offsets: list[tuple[Column, bool]]  # each with whether it is an exposure
     notices: list[Notice]
 
 
@@ -26,7 +27,13 @@ def assign_roles(spec: JobSpec, table: pa.Table) -> Roles:
     key = columns.get(spec.cv.column or "")
     # A date that orders the folds is known for new rows too, and carries the trend.
     dated = key is not None and key.type == "datetime" and spec.cv.method == "time"
-    reserved = {spec.target, spec.weights, None if dated else spec.cv.column}
+    reserved = {
+        spec.target,
+        spec.weights,
+        spec.exposure,
+        spec.offset,
+        None if dated else spec.cv.column,
+    }
     left_out = {*spec.exclude, *(reserved if spec.features is None else ())}
     chosen = [
         columns[name] for name in dict.fromkeys(spec.features or columns) if name not in left_out
@@ -39,11 +46,11 @@ def assign_roles(spec: JobSpec, table: pa.Table) -> Roles:
         raise InvalidInput(
             "no_features", f'No column is left to predict "{spec.target}" from.{why}'
         )
-    _check_transforms(spec, features)
+    _check_features(spec, features)
     message = f"Left out as ids, free text or empty: {quoted(text)}. {advice}"
     notices = [Notice(code="text_left_out", message=message)] if text else []
     weights = None if spec.weights is None else columns[spec.weights]
-    return Roles(columns[spec.target], features, weights, notices)
+    return Roles(columns[spec.target], features, weights, _offsets(spec, columns), notices)
 
 
 def read_weights(table: pa.Table, column: Column | None) -> Vector:
@@ -89,6 +96,10 @@ def _check_names(spec: JobSpec, columns: dict[str, Column]) -> None:
     fields: dict[str, Sequence[str | None]] = {
         "target": [spec.target],
         "weights": [spec.weights],
+        "exposure": [spec.exposure],
+        "offset": [spec.offset],
+        "penalty_factors": list(spec.penalty_factors),
+        "monotone": list(spec.monotone),
         "cv.column": [spec.cv.column],
         "features": spec.features or [],
         "exclude": spec.exclude,
@@ -101,20 +112,36 @@ def _check_names(spec: JobSpec, columns: dict[str, Column]) -> None:
                 raise InvalidInput(
                     "unknown_column", f'{field} names "{name}", which the table lacks. {hint}'
                 )
-    for field in ("features", "weights"):
+    for field in ("features", "weights", "exposure", "offset"):
         if spec.target in fields[field]:
             raise InvalidInput(
                 "target_reused", f'The target "{spec.target}" is also in {field}. Remove it there.'
             )
 
 
-def _check_transforms(spec: JobSpec, features: list[Column]) -> None:
-    if not spec.preprocessing.transforms:
-        return
-    numbers = {column.name for column in features if column.type == "number"}
-    for name in spec.preprocessing.transforms.keys() - numbers:
-        raise InvalidInput(
-            "invalid_transform",
-            f'preprocessing.transforms names "{name}", which is not a number column among the '
-            "features. Remove it there.",
-        )
+def _offsets(spec: JobSpec, columns: dict[str, Column]) -> list[tuple[Column, bool]]:
+    names = {"exposure": spec.exposure, "offset": spec.offset}
+    given = {field: columns[name] for field, name in names.items() if name is not None}
+    for field, column in given.items():
+        if column.type != "number":
+            raise InvalidInput(
+                f"invalid_{field}", f'{field} needs numbers, but "{column.name}" is {column.type}.'
+            )
+    return [(column, field == "exposure") for field, column in given.items()]
+
+
+def _check_features(spec: JobSpec, features: list[Column]) -> None:
+    """Check the fields whose keys must be features."""
+    fields: list[tuple[str, str, Collection[str], bool]] = [
+        ("invalid_transform", "preprocessing.transforms", spec.preprocessing.transforms, True),
+        ("invalid_monotone", "monotone", spec.monotone, True),
+        ("invalid_penalty_factors", "penalty_factors", spec.penalty_factors, False),
+    ]
+    for code, field, names, numbers in filter(lambda entry: entry[2], fields):
+        allowed = {column.name for column in features if column.type == "number" or not numbers}
+        for name in (name for name in names if name not in allowed):
+            raise InvalidInput(
+                code,
+                f'{field} names "{name}", which is not {"a number column " * numbers}among the '
+                "features. Remove it there.",
+            )

@@ -14,6 +14,7 @@ from foldwise.families import FAMILIES
 from foldwise.metrics.definitions import METRICS
 from foldwise.metrics.scoring import Scoring
 from foldwise.terms.design import spans
+from foldwise.tuning.compatibility import has_log_link
 from foldwise.tuning.cross_validate import Sweep
 
 _MOST_WIDENINGS = 4
@@ -56,7 +57,9 @@ class Search:
     def __init__(self, problem: Problem, options: Options) -> None:
         assert isinstance(problem.scorer, Scoring)
         self.options, self.family = options, FAMILIES[options.type]
-        self.scoring = replace(problem.scorer, logits=self.family.logits)
+        self.log_link = has_log_link(options, len(problem.classes))
+        log_target = self.log_link or problem.scorer.log_target
+        self.scoring = replace(problem.scorer, logits=self.family.logits, log_target=log_target)
         self.problem = replace(problem, scorer=self.scoring)
         kind = self.family.engine(options, Size.of(problem))
         engine = kind(self.family, options, self.problem)

@@ -13,6 +13,7 @@ from foldwise.engines.base import Size
 from foldwise.errors import InvalidInput, Notice
 from foldwise.model.target import Target, check_learnable, settle_target
 from foldwise.terms.schema import settle_schema
+from foldwise.tuning.compatibility import check_models
 from foldwise.tuning.copies import find_copies
 from foldwise.tuning.defaults import note_inferred, resolve, resolve_task
 from foldwise.tuning.roles import Roles, assign_roles, read_keys, read_weights
@@ -54,12 +55,13 @@ def settle(spec: JobSpec, table: pa.Table, budget: Budget, seek_copies: bool = F
     labels: Indices | None = values[rows].astype(np.int64) if target.classes else None
     keys, notices = read_keys(table, spec, rows), roles.notices + _dropped(spec, values, weights)
     if seek_copies:
-        names = [*(column.name for column in roles.features), spec.target]
+        inputs = [*roles.features, *(column for column, _ in roles.offsets)]
+        names = [*dict.fromkeys(column.name for column in inputs), spec.target]
         if copies := find_copies(table, names, rows, labels):
             grouped = _can_group(spec, copies.groups, labels)
             keys = copies.groups if grouped else keys
             notices += [copies.notice(grouped)] * (spec.cv.method in ("kfold", "loo"))
-    test_rows = None
+    usable, test_rows = rows, None
     if spec.test and spec.test.fraction:
         test = split_test(spec.cv, spec.test.fraction, spec.test.seed, len(rows), labels, keys)
         rows, test_rows = np.delete(rows, test), rows[test]
@@ -71,12 +73,16 @@ def settle(spec: JobSpec, table: pa.Table, budget: Budget, seek_copies: bool = F
     schema = settle_schema(table, roles.features, settling, transforms, max_levels)
     shares: Any = np.zeros(0) if labels is None else np.bincount(labels, weights[rows])
     target = _with_positive(target, spec, shares)
+    for column, exposure in roles.offsets:
+        schema = schema.with_offset(column, exposure, 2 * target.positive - 1)
     folds = count_folds(spec.cv, len(rows), keys)
     in_order = spec.cv.method in ("loo", "kfold") and not spec.cv.shuffle
     leave_one_out = in_order and folds == len(rows)
-    size = Size(schema, len(rows), folds, len(target.classes), budget, leave_one_out)
+    size = Size(schema, len(rows), folds, len(target.classes), budget, leave_one_out, spec.extras)
+    spec = resolve(spec, task, size, shares)
+    check_models(spec, size, table, values, usable)
     return Settled(
-        spec=resolve(spec, task, size, shares),
+        spec=spec,
         roles=roles,
         target=target,
         class_weight=_class_weight(spec, target),
@@ -106,8 +112,12 @@ def _can_group(spec: JobSpec, groups: Indices, labels: Indices | None) -> bool:
 
 
 def _with_positive(target: Target, spec: JobSpec, shares: Vector) -> Target:
-    """The positive class is the one named, else the rarer, else the later."""
-    positive = int(len(shares) != 2 or shares[1] <= shares[0])
+    """The positive class is the one named, else the rarer, else the later.
+
+    `monotone` and `offset` speak of it, and their meaning must not turn on which class is rarer.
+    """
+    directed = bool(spec.extras & {"monotone", "offset"})
+    positive = int(len(shares) != 2 or shares[1] <= shares[0] or directed)
     for field in ("positive_class", "threshold", "costs"):
         if getattr(spec, field) is not None and len(target.classes) != 2:
             raise InvalidInput(

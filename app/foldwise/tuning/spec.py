@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from foldwise.core.options import NotEmpty, Options, Positive, Share, Strict
+from foldwise.core.options import NonNegative, NotEmpty, Options, Positive, Share, Strict
 from foldwise.core.tasks import Task
 from foldwise.families import FAMILIES
 from foldwise.metrics.definitions import METRICS
@@ -135,6 +135,16 @@ class JobSpec(Strict):
     metric: MetricName | None = None
     select: Literal["best", "one_se"] = "best"
     weights: str | None = Field(None, description="A column that acts as repeated rows.")
+    exposure: str | None = Field(
+        None, description="A column that multiplies the expected value, under a log link."
+    )
+    offset: str | None = Field(None, description="A column that is added to the linear score.")
+    penalty_factors: dict[str, NonNegative] = Field(
+        default={}, description="Multiplies the penalty on a column's terms; 0 removes it."
+    )
+    monotone: dict[str, Literal["increasing", "decreasing"]] = Field(
+        default={}, description="The way that the prediction must move as a number column rises."
+    )
     class_weight: Literal["balanced"] | dict[str, Positive] | None = None
     positive_class: str | bool | int | float | None = None
     threshold: Share | None = Field(
@@ -162,6 +172,13 @@ class JobSpec(Strict):
         if self.metric and METRICS[self.metric].needs_costs and not self.costs:
             raise ValueError('metric cost needs costs: {"false_positive": 1, "false_negative": 10}')
         return self
+
+    @property
+    def extras(self) -> frozenset[str]:
+        """Which of the fields that only some model types accept are given."""
+        given = {"penalty_factors": self.penalty_factors, "monotone": self.monotone}
+        offset = self.offset is not None or self.exposure is not None
+        return frozenset(name for name, used in {"offset": offset, **given}.items() if used)
 
     @property
     def models(self) -> list[Any]:

@@ -4,12 +4,11 @@ import numpy as np
 
 from foldwise.core.arrays import Indices, Tensor, Vector, cut
 from foldwise.engines.problem import Problem
-from foldwise.losses import ZeroOne, log_loss
+from foldwise.losses import Loss, ZeroOne, log_loss
+from foldwise.metrics.row_losses import LARGEST_LOG_LOSS
 from foldwise.solvers.newton.objective import TiledLoss
 from foldwise.solvers.newton.tiles import Tiles
 
-# The metric floors a probability at machine precision.
-_LARGEST_LOG_LOSS = float(-np.log(np.finfo(np.float64).eps))
 # This many outputs of a tile stay in cache.
 _OUTPUTS_A_PASS = 64
 # 16 MB of outputs at a time, for a metric that needs all the rows at once.
@@ -18,16 +17,25 @@ _MOST_OUTPUTS = 2_000_000
 
 def score_tiles(problem: Problem, tiles: Tiles, rows: Indices, models: Tensor) -> Vector:
     """Score models of shape (any, width, size) on the selection metric."""
-    width = problem.width
-    if problem.scorer.loss is None:
+    width, fused = problem.width, _fused(problem)
+    if fused is None:
         groups = cut(len(models), max(1, _MOST_OUTPUTS // (width * len(rows))))
         return np.concatenate([problem.score(outputs_of(tiles, models[g]), rows) for g in groups])
-    function = (ZeroOne if problem.scorer.loss == "error" else log_loss)(len(problem.classes))
+    function, cap, factor = fused
     offset = None if problem.offset is None else problem.offset[rows]
-    own = problem.target[rows], problem.weights[rows], offset
-    loss = TiledLoss.of(function, tiles, *own, _LARGEST_LOG_LOSS)
+    loss = TiledLoss.of(function, tiles, problem.target[rows], problem.weights[rows], offset, cap)
     groups = cut(len(models), max(1, _OUTPUTS_A_PASS // width))
-    return np.concatenate([loss.values(models[group]) for group in groups]) / loss.total_weight
+    return np.concatenate([loss.values(models[g]) for g in groups]) * factor / loss.total_weight
+
+
+def _fused(problem: Problem) -> tuple[Loss, float, float] | None:
+    """Return the loss that one pass can add up, the cap on a row's, and the score's factor."""
+    scorer, classes = problem.scorer, len(problem.classes)
+    if scorer.deviance:
+        return scorer.deviance, np.inf, 2
+    if scorer.loss == "error":
+        return ZeroOne(classes), 1, 1
+    return (log_loss(classes), LARGEST_LOG_LOSS, 1) if scorer.loss == "log_loss" else None
 
 
 def outputs_of(tiles: Tiles, models: Tensor) -> Tensor:

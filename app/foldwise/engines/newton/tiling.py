@@ -74,7 +74,7 @@ class TiledEncoder:
         def fill(first: int, last: int) -> None:
             for tile in range(first, last, step):
                 own = rows[tile * tiles.length : min(tile + step, last) * tiles.length]
-                numbers, codes, _ = design.read(own)
+                numbers, codes, *_ = design.read(own)
                 levels = tiling.level_places[categories, codes[~tiling.few]]
                 tiles.put(
                     tile, dense.columns(Block(numbers, codes[tiling.few])), self.centre, levels

@@ -64,6 +64,7 @@ class TiledLoss:
     def least_weight(self) -> float:
         return float(self.weights[: self.tiles.rows].min())
 
+    @np.errstate(over="ignore")  # A step that overshoots is taken back.
     def at(self, coefficients: Matrix) -> Point:
         curvature = np.empty((self.width, self.tiles.padded), self.tiles.dense.dtype)
         losses, gradient = self._pass(coefficients, 1, curvature=curvature)
