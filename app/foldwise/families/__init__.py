@@ -9,12 +9,16 @@ from foldwise.families.logistic import Logistic
 from foldwise.families.ridge import Ridge
 from foldwise.families.svm import SVM
 from foldwise.families.svr import SVR
+from foldwise.families.tweedie import Gamma, Poisson, TweedieFamily
 
 FAMILIES: dict[str, Family] = {
     "linear": Linear(),
     "ridge": Ridge(),
     "lasso": Lasso(),
     "elastic_net": ElasticNet(),
+    "poisson": Poisson(),
+    "gamma": Gamma(),
+    "tweedie": TweedieFamily(),
     "logistic": Logistic(),
     "linear_svm": LinearSVM(),
     "svm": SVM(),

@@ -16,7 +16,6 @@ from foldwise.core.options import (
     Params,
     Shares,
 )
-from foldwise.engines.base import Size
 from foldwise.engines.linear_grids import alphas
 from foldwise.engines.linear_model import LinearFamily
 from foldwise.engines.newton.engine import NewtonEngine
@@ -76,10 +75,6 @@ class TweedieFamily(LinearFamily):
 
 class Poisson(TweedieFamily):
     options = PoissonOptions
-
-    def automatic(self, size: Size) -> Options | None:
-        exposed = any(offset.exposure for offset in size.schema.offsets)
-        return PoissonOptions(type="poisson") if exposed else None
 
 
 class Gamma(TweedieFamily):

@@ -28,7 +28,7 @@ from foldwise.terms.schema import Schema, name_kinds
 
 FORMAT_VERSION = 2
 # The last fields, in order. A model of format 1 has only the first; the others stay None.
-_OPTIONAL = ("calibration", "threshold", "costs", "metric", "power", "profile")
+_OPTIONAL = ("calibration", "threshold", "costs", "metric", "power", "log_link", "profile")
 
 
 class Prediction(NamedTuple):
@@ -67,6 +67,7 @@ class Model:
     costs: tuple[float, float] | None = None  # of a false positive and a false negative
     metric: str | None = None  # the one that selected it
     power: float | None = None  # of its Tweedie deviance
+    log_link: bool | None = None  # whether its outputs are the logarithm of the target's mean
     profile: dict[str, Any] | None = None  # of the training rows, from `with_profile`
     intervals: Intervals | None = None
 
@@ -75,19 +76,27 @@ class Model:
         return self.encoder.layout.schema
 
     @cached_property
-    def decision(self) -> Callable[[Block], Decision]:
+    def _predictor(self) -> Callable[[Block], Decision]:
         return FAMILIES[self.type].predictor(self.encoder, self.values)
+
+    def decision(self, block: Block) -> Decision:
+        """Return the rows' outputs, with their offsets."""
+        decision = self._predictor(block)
+        if not self.schema.offsets:
+            return decision
+        assert block.offset is not None
+        return decision._replace(outputs=decision.outputs + block.offset[:, None])
 
     @cached_property
     def explainer(self) -> Explainer | None:
         if isinstance(FAMILIES[self.type], LinearFamily):
             return LinearExplainer(self.encoder, np.asarray(self.values["coefficients"], float))
-        return self.decision if isinstance(self.decision, Explainer) else None
+        return self._predictor if isinstance(self._predictor, Explainer) else None
 
     @cached_property
     def readout(self) -> Readout:
         return Readout(
-            log_target=self.target.log,
+            log_target=self.target.log or bool(self.log_link),
             classes=len(self.target.classes),
             positive=self.target.positive,
             logits=FAMILIES[self.type].logits,

@@ -74,7 +74,8 @@ def tune(prepared: Prepared, pieces: Iterable[dict[str, Any]] = ()) -> Outcome:
         scoring.costs and (*scoring.costs,),
         scoring.metric,
         scoring.power,
-        intervals=None if held_out is None else _intervals(prepared, held_out),
+        selected.search.log_link,
+        intervals=None if held_out is None else _intervals(prepared, selected.search, held_out),
     )
     model = replace(model, threshold=model.readout.threshold_in_force())
     return Outcome(prepared, candidates, selection, held_out, fit, model, notices)
@@ -134,16 +135,16 @@ def _calibration(search: Search, held_out: Tensor) -> Vector | None:
     return calibrate(outputs, scoring)
 
 
-def _intervals(prepared: Prepared, held_out: Tensor) -> Intervals | None:
+def _intervals(prepared: Prepared, search: Search, held_out: Tensor) -> Intervals | None:
     if prepared.size.classes:
         return None
     rows = np.flatnonzero(np.isfinite(held_out[0, :, 0]))
     rows = rows[some_rows(len(rows), _MOST_RESIDUALS)]
-    scoring, design = prepared.scoring.take(rows), prepared.problem.design.take(rows)
+    scoring, design = search.scoring.take(rows), prepared.problem.design.take(rows)
     # A Tweedie variable's deviation grows as its mean to half the power.
     kind = Residuals(
         log=prepared.target.log,
-        exponent=(scoring.power or 0) / 2,
+        exponent=(scoring.power or 0) / 2 * search.log_link,
         floor=0 if prepared.scoring.target.min() >= 0 else -np.inf,
     )
     predicted = scoring.predicted(held_out[0, rows].astype(np.float64))
