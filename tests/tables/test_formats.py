@@ -78,7 +78,7 @@ def test_arrow_types():
         (pa.array(["a"], pa.large_string()).dictionary_encode(), "a"),
         (pa.array(["1,5"], pa.string_view()), 1.5),
         (pa.array([noon.date()]), noon.replace(hour=0)),
-        (pa.array([noon], pa.timestamp("ns", "Asia/Tokyo")), noon),
+        (pa.array([noon], pa.timestamp("ns", "Asia/Tokyo")), noon.replace(hour=21)),
         (pa.array([datetime.timedelta(minutes=1)]), 60),
     ]
     table = pa.table({f"c{j}": cells for j, (cells, _) in enumerate(cases)})

@@ -10,6 +10,7 @@ from tests.tables.helpers import refusal, stored, workbook
 HEADER = "city,area,price\n"
 BODY = "Paris,12,1.5\nKöln,30,2.25\nParis,44,3\nRome,7,4\nRome,9,0.5\n"
 CLEAN = HEADER + BODY
+IMPORT_IDS = ",".join(['"{""ImportId"":""Q""}"'] * 3)
 CELLS = {
     "city": ["Paris", "Köln", "Paris", "Rome", "Rome"],
     "area": [12, 30, 44, 7, 9],
@@ -20,6 +21,9 @@ SAME = {
     "bars": CLEAN.replace(",", "|"),
     "continental": CLEAN.replace(",", ";").replace(".", ","),
     "aligned": "  " + CLEAN.replace(",", "   ").replace("\n", " \n  "),
+    "spaces_and_a_tab": "".join(
+        '"{}"\t{}   {}\n'.format(*line.split(",")) for line in CLEAN.splitlines()
+    ),
     "declared": "sep=:\r\n" + CLEAN.replace(",", ":"),
     "old_mac": CLEAN.replace("\n", "\r"),
     "no_last_line_end": CLEAN.rstrip(),
@@ -42,6 +46,11 @@ SET_ASIDE = {
     "comment_within": CLEAN.replace("Köln", "# checked\nKöln"),
     "groups": ",Measures,\n" + CLEAN,
     "units": HEADER + ",m²,EUR\n" + BODY,
+    "survey": f"{HEADER}Where?,1. How large?,Price\n{IMPORT_IDS}\n{BODY}",
+    "labels_and_units": HEADER + "City,Floor area,Price\n,m²,EUR\n" + BODY,
+    "joined": CLEAN.replace("Rome,7", HEADER + "Rome,7"),
+    "joined_with_marks": CLEAN.replace("Rome,7", '\ufeff"city","area","price"\r\nRome,7'),
+    "joined_with_titles": ("Report\n" + CLEAN).replace("Rome,7", f"Report\n{HEADER}Rome,7"),
     "totals": CLEAN + "Total,102,11.25\n",
     "footnote": CLEAN + ",,\nSource: land registry,,\n",
     "fence": "```csv\n" + CLEAN + "```\n",
@@ -71,7 +80,9 @@ def test_dashes_under_the_names_are_no_row(dashes):
     assert (table.cells, list(table.warnings)) == (CELLS, ["rows_set_aside"])
 
 
-@pytest.mark.parametrize("name", ["title", "details", "groups", "units", "totals", "footnote"])
+@pytest.mark.parametrize(
+    "name", ["title", "details", "groups", "units", "joined", "totals", "footnote"]
+)
 def test_a_sheet_is_tidied_as_a_csv_file_is(name):
     table = stored(as_sheet(SET_ASIDE[name]))
     assert (table.cells, list(table.warnings)) == (CELLS, ["rows_set_aside"])
@@ -88,6 +99,10 @@ def test_sums_with_no_known_label_are_not_trained_on_but_are_answered(label):
 def test_an_index_column_is_set_aside(start):
     table = stored(start + HEADER + "".join(f"{n},{r}\n" for n, r in enumerate(BODY.splitlines())))
     assert (table.cells, list(table.warnings)) == (CELLS, ["index_column"])
+
+
+def test_a_frame_that_was_saved_twice_has_two_indexes():
+    assert stored(",Unnamed: 0,x\n0,7,1.5\n1,3,2\n").cells == {"x": [1.5, 2]}
 
 
 def test_r_leaves_its_row_names_out_of_the_header():
@@ -113,6 +128,8 @@ def test_an_unnamed_column_of_data_is_kept():
         ("home town\nNew York\nSan Jose\n", ["New York", "San Jose"]),
         ('size,y\n5" pipe,1\n"a ""b""\nc",2\n', ['5" pipe', 'a "b"\nc']),
         ('size,y\n"say \\"hi\\", ok",1\nb,2\n', ['say "hi", ok', "b"]),
+        ("phone\ty\n55 12 34\t1\n55 43 21\t2\n", ["55 12 34", "55 43 21"]),
+        ("net sum\ty\n1 234\t1\n5 678\t2\n", [1234, 5678]),
         ("tags,y\na;b,1\nc;d,2\n", ["a;b", "c;d"]),
         ("country,2020,2021\nChad,5,3\nPeru,7,2\n", ["Chad", "Peru"]),
         ("x,2020-01,2020-02\nA,1,5\nB,2,6\n", ["A", "B"]),

@@ -139,3 +139,19 @@ def test_columns_are_found_by_name_or_by_place():
 )
 def test_rows_that_do_not_fit_are_refused(source, part):
     assert part in refusal(source, stored("x,y\n1,2\n").read_again).detail
+
+
+def test_a_column_of_the_first_format_reads_as_it_did():
+    def read(source, name, kind):
+        return next(read_as(source, [Column(name, kind)])).column(0).to_pylist()
+
+    noon = datetime.datetime(2024, 1, 1, 12)
+    assert read(b"x\n2024-01-01 13:00+01:00\n", "x", "datetime") == [noon]
+    assert read(
+        pa.table({"x": pa.array([noon], pa.timestamp("us", "+09:00"))}), "x", "datetime"
+    ) == [noon]
+    assert read(pa.table({"x": [1.5], "__index_level_0__": [7]}), "column_2", "number") == [7]
+    assert read(b"x\n1\n2\n3\n-999\n-999\n", "x", "number") == [1, 2, 3, -999, -999]
+    assert read(b"x,y\na,b\nx,y\n", "x", "category") == ["a", "x"]
+    assert read(b"1.5  2\t7\n2.5  3\t8\n", "column_2", "number") == [7, 8]
+    assert Column("x", "category", folded=True).level_key(">30K.") == ">30K."

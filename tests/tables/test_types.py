@@ -34,8 +34,8 @@ def test_numbers_as_people_write_them(cell, value):
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1))
 def test_every_double_survives_either_decimal_mark(numbers):
     commas = [repr(number).replace(".", ",") for number in numbers]
-    assert one_column(*map(repr, numbers)).cells["x"] == numbers
-    assert one_column(*commas, decimal="comma").cells["x"] == numbers
+    assert one_column(*map(repr, numbers), missing=()).cells["x"] == numbers
+    assert one_column(*commas, decimal="comma", missing=()).cells["x"] == numbers
 
 
 @pytest.mark.parametrize("text", ['x,y\n"1,234",2.5\n"5,678",1\n', "x;y\n1.234;2\n5.678;1\n"])
@@ -147,8 +147,7 @@ def test_short_codes_stay_apart(codes):
 def test_dates_agree_with_strptime(spelling, time):
     moments = [APRIL + datetime.timedelta(days=-41.3719 * step) for step in range(12)]
     cells = [moment.strftime(spelling + time) for moment in moments]
-    zone = datetime.timedelta(hours=2.5 if "+" in time else 0)
-    expected = [datetime.datetime.strptime(cell, spelling + time) - zone for cell in cells]
+    expected = [datetime.datetime.strptime(cell, spelling + time) for cell in cells]
     assert one_column(*cells).cells["x"] == expected
 
 
@@ -228,3 +227,90 @@ def test_late_rows_decide_how_early_ones_are_read(early, late, first):
 @pytest.mark.usefixtures("small_batches")
 def test_a_late_bad_cell_is_named_by_its_row():
     assert "row 301" in refusal("x,y\n" + "1.5,2\n" * 300 + "12 m2,2\n1,2\n").detail
+
+
+@pytest.mark.parametrize("name", ["zipcode", "ZIP", "Postal Code", "store_code", "areaCode"])
+def test_repeating_whole_numbers_named_as_codes_are_a_category(name):
+    table = stored({"columns": {name: [98004, 98112, 98039, None] * 3}})
+    assert table.cells[name][:4] == ["98004", "98112", "98039", None]
+    assert f"{name}" in table.warnings["named_as_codes"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("lines_of_code", [10, 25, 31] * 3),
+        ("decode", [10, 25, 31] * 3),
+        ("zip_income", [10, 25, 31] * 3),
+        ("zip", [1.5, 2, 3] * 3),
+        ("code", [1, 2, 3, 4]),
+        ("code", [0, 1] * 9),
+    ],
+)
+def test_other_numbers_stay_numbers_whatever_their_name(name, cells):
+    assert stored({"columns": {name: cells}}).cells == {name: cells}
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize(
+    "spelling",
+    ["%m.%Y", "%-m.%Y", "%m/%Y", "%m-%Y", "%b-%y", "%b '%y", "%Y %b", "%YM%m", "%Y年%-m月"],
+)
+def test_months_are_dates(spelling):
+    months = [datetime.datetime(2019 + n // 12, n % 12 + 1, 1) for n in range(9, 40)]
+    text = "when,y\n" + "".join(f"{month:{spelling}},1.5\n" for month in months)
+    assert stored(text).cells["when"] == stored(text).read_again(text)["when"] == months
+
+
+@pytest.mark.parametrize("cell", ["2024Q2", "2024-Q2", "Q2 2024", "2024 q2", "2024-W14"])
+def test_quarters_and_weeks_are_their_first_day(cell):
+    assert one_column(cell).cells["x"] == [datetime.datetime(2024, 4, 1)]
+
+
+@pytest.mark.parametrize("cell", ["2024/04", "202404", "2024.04", "Apr 24", "4.2024", 202404])
+def test_a_doubtful_period_is_a_date_only_if_asked(cell):
+    assert one_column(cell).types["x"] != "datetime"
+    table = one_column(cell, types={"x": "datetime"})
+    assert table.cells == table.read_again([{"x": cell}]) == {"x": [datetime.datetime(2024, 4, 1)]}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["1.2019", "1.1987"], ["1.2000", "2.2000", "3.2000"], ["10.2019", "11.2019", "12.5"]],
+)
+def test_numbers_that_only_look_like_months(cells):
+    assert one_column(*cells).cells["x"] == list(map(float, cells))
+
+
+def test_fractions_are_no_months():
+    assert one_column("1/1000", "1/4000", "1/8000").types == {"x": "category"}
+
+
+def test_times_of_day_are_times_unless_they_are_a_few_shifts():
+    table = one_column("03:23", "7:05 pm", "23:59:30", "NA")
+    times = [cell and cell.time().isoformat() for cell in table.cells["x"]]
+    assert times == ["03:23:00", "19:05:00", "23:59:30", None]
+    assert table.description["columns"][0]["max"] == "23:59:30"
+    assert table.read_again([{"x": "2024-04-23 03:23"}])["x"] == table.cells["x"][:1]
+    assert "holds dates" in refusal([{"x": "03:23"}], one_column("2024-04-23").read_again).detail
+    assert one_column(*["06:00", "14:00"] * 3).types == {"x": "category"}
+    assert one_column(*[f"{n}:30" for n in range(25)] * 2).types == {"x": "category"}
+
+
+def test_times_from_several_zones_are_pointed_out():
+    assert not one_column("2024-03-01 09:00+01:00", "2024-04-01 09:00+02:00").warnings
+    assert (
+        "6 hours" in one_column("2024-03-01T09:00Z", "2024-03-01T09:00-06").warnings["mixed_zones"]
+    )
+
+
+def test_digits_of_other_widths_and_scripts():
+    assert one_column("１２．５", "－３", "１，２３４", "٤٢").cells["x"] == [12.5, -3, 1234, 42]
+    assert one_column("２０２４／０４／２３").cells["x"] == [APRIL]
+    assert refusal({"columns": {"x": ["5²", "1", "2"]}}).code == "invalid_cell"
+
+
+def test_a_final_period_makes_no_new_level_of_a_code():
+    table = one_column(">30K", "<=30K", ">30K.", ">30K")
+    assert table.cells["x"] == [">30K", "<=30K", ">30K", ">30K"]
+    assert table.columns[0].level_key("<=30K.") == "<=30K"

@@ -16,7 +16,7 @@ from foldwise.api.service import Service
 from foldwise.errors import InvalidInput, TooLarge
 from foldwise.jobs.readers import SMALL_BYTES
 from foldwise.settings import Settings
-from foldwise.tables import Limits, ReadOptions, parse_types
+from foldwise.tables import Limits, ReadOptions, parse_missing, parse_types
 
 Content = bytes | Path
 Limit = Literal["max_upload_bytes", "max_json_bytes"]
@@ -36,8 +36,12 @@ async def read_options(
     day_first: Annotated[bool | None, Query(description="Whether 3/4 is 3 April.")] = None,
     decimal: Annotated[Literal["point", "comma"] | None, Query(description="Decimal mark.")] = None,
     sheet: Annotated[str | None, Query(description="The workbook's sheet to read.")] = None,
+    missing: Annotated[
+        str, Query(description="Values that are gaps, as `-999,unknown`; `none` guesses none.")
+    ] = "",
 ) -> ReadOptions:
-    return ReadOptions(parse_types(types), encoding, header, day_first, decimal, sheet)
+    gaps = parse_missing(missing)
+    return ReadOptions(parse_types(types), encoding, header, day_first, decimal, sheet, gaps)
 
 
 Options = Annotated[ReadOptions, Depends(read_options)]

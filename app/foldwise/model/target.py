@@ -1,5 +1,6 @@
 """The column to predict: numbers, or a list of classes."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -9,12 +10,15 @@ import pyarrow.compute as pc
 
 from foldwise.core.arrays import Indices, Vector
 from foldwise.core.tasks import Label, Task
-from foldwise.errors import InvalidInput, quoted
+from foldwise.errors import InvalidInput, Notice, quoted
 from foldwise.tables.columns import Column
+from foldwise.tables.gaps import blanked
+from foldwise.tables.words import NO_CLASS_WORDS
 from foldwise.terms.schema import UNSEEN, Category, Coder, transformed
 
 # Far more than any of the families can train on, so the target is a measurement or an id.
 _MOST_CLASSES = 1000
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0)?")
 
 
 class Target(msgspec.Struct, frozen=True):
@@ -32,16 +36,27 @@ class Target(msgspec.Struct, frozen=True):
         cells = table.column(self.column.name)
         if not self.classes:
             return np.asarray(cells.to_numpy())
-        levels: Any = self.classes
+        levels: Any = tuple(map(str, self.classes)) if self.column.holds_labels else self.classes
         codes = Coder(Category(0, self.column.name, levels), self.column).codes(cells)
-        known = cells.is_valid().to_numpy()
-        if (unseen := np.flatnonzero(known & (codes == UNSEEN))).size:
+        unseen = np.flatnonzero(codes == UNSEEN)
+        others = blanked(cells.take(unseen).combine_chunks(), self.column.missing)
+        if (unseen := unseen[others.is_valid().to_numpy(zero_copy_only=False)]).size:
             raise InvalidInput(
                 "unknown_class",
                 f'Row {unseen[0] + 1} has the class "{cells[unseen[0]]}", but the model knows '
                 f"only {quoted(self.classes)}. Fix the cell, or remove the row.",
             )
-        return np.where(known, codes, np.nan)
+        return np.where(codes == UNSEEN, np.nan, codes)
+
+    def notices(self, table: pa.Table, values: Vector) -> list[Notice]:
+        """Name the words that `read` took for gaps, given what it returned."""
+        name = self.column.name
+        words = table.column(name).take(np.flatnonzero(np.isnan(values))).drop_null()
+        message = (
+            f'In the target "{name}", {quoted(words.unique().to_pylist())} was read as a gap, in '
+            f"{len(words):,} rows. If it is a class, upload with types={name}:category."
+        )
+        return [Notice(code="missing_class", message=message)] if len(words) else []
 
     def fitted(self, values: Vector) -> Vector:
         return transformed(values, "log", self.column.name) if self.log else values
@@ -91,6 +106,8 @@ def settle_target(column: Column, cells: pa.ChunkedArray, task: Task, log: bool)
             f'"{column.name}" is {column.type} with {len(distinct):,} distinct values, which are '
             "no classes. To predict a number, use a regression model such as ridge.",
         )
+    if column.folded:  # The user did not ask for a category.
+        return _of_labels(column, distinct)
     classes = sorted(distinct.to_pylist())
     if column.type == "number" and all(label.is_integer() for label in classes):
         classes = [int(label) if abs(label) < 2**53 else label for label in classes]
@@ -119,6 +136,17 @@ def check_learnable(target: Target, values: Vector, rows: Indices) -> None:
                 f"validated, which {quoted(rare)} cannot give. Remove or merge such classes; to "
                 "predict a number, use a regression model such as ridge.",
             )
+
+
+def _of_labels(column: Column, distinct: pa.Array) -> Target:
+    """NA is no class where two others remain, and whole numbers are predicted as numbers."""
+    if len(named := blanked(distinct, NO_CLASS_WORDS).drop_null()) > 1:
+        missing = (*column.missing, *NO_CLASS_WORDS)
+        column, distinct = msgspec.structs.replace(column, missing=missing), named
+    classes = distinct.to_pylist()
+    if column.by_value and all(map(_WHOLE.fullmatch, classes)):
+        classes = [int(float(label)) for label in classes]
+    return Target(column, tuple(sorted(classes)))
 
 
 def _refuse_proportions(name: str, distinct: Vector) -> None:

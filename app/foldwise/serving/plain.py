@@ -31,6 +31,8 @@ class PlainReader:
     def __init__(self, schema: Schema, coders: Sequence[Coder]) -> None:
         self._names = [column.name for column in schema.columns]
         self._has_dates = any(column.type == "datetime" for column in schema.columns)
+        read = [schema.columns[number.column] for number in schema.numbers]
+        self._missing = [(j, own.missing_numbers) for j, own in enumerate(read) if own.missing]
         self._transforms = [(j, n) for j, n in enumerate(schema.numbers) if n.transform]
         self._number_columns = np.array([number.column for number in schema.numbers], np.intp)
         places = self._number_columns.tolist(), [category.column for category in schema.categories]
@@ -88,6 +90,9 @@ class PlainReader:
         if np.count_nonzero(np.isinf(numbers)):
             raise _NotPlain
         codes = [itemgetter(*own)(known) for own, known in zip(levels, self._codes, strict=True)]
+        for j, values in self._missing:
+            for value in values:
+                numbers[j, numbers[j] == value] = np.nan
         for j, number in self._transforms:
             assert number.transform
             numbers[j] = transformed(numbers[j], number.transform, self._names[number.column])

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ from foldwise.errors import InvalidInput, quoted
 from foldwise.tables import arrays
 from foldwise.tables.arrays import BOOLEAN, DOUBLE, TEXT, TIME
 from foldwise.tables.columns import ARROW_TYPES, Column
-from foldwise.tables.dates import parse_dates
+from foldwise.tables.dates import DAY, MINUTE, parse_dates
+from foldwise.tables.gaps import blanked
 from foldwise.tables.kinds import Kind, Parsed
 from foldwise.tables.numbers import EXACT_BELOW, parse_numbers, sure_mark
-from foldwise.tables.shapes import ZERO, text_bytes
+from foldwise.tables.shapes import ZERO, text_bytes, with_ascii_digits
 from foldwise.tables.sparse import SPARSE, checked
 from foldwise.tables.words import TRUTH, word_kinds
 
@@ -44,6 +46,7 @@ Census = dict[Kind, Seen]
 
 def examine_as(raw: pa.Array, column: Column) -> "Typed | Spelled":
     """Make cells of any type ready to be read as this column's were."""
+    raw = blanked(raw, column.missing)
     if column.holds_labels:
         return Typed(raw, arrays.without_empties(arrays.tidied(arrays.as_text(raw))), Kind.WORD)
     cells = examine(raw)
@@ -81,8 +84,9 @@ class Typed(NamedTuple):
     def read(self, column: Column, first_row: int) -> pa.Array:
         if not self.suits(column):
             return Spelled(self.raw).read(column, first_row)
-        sparse = self.kind == Kind.SPARSE
-        return checked(self.values, column.name, first_row) if sparse else self.values
+        if self.kind == Kind.SPARSE:
+            return checked(self.values, column.name, first_row)
+        return self.values if column.holds_labels else _finished(self.values, column)
 
 
 class Spelled:
@@ -103,6 +107,7 @@ class Spelled:
         for as_type in ("number", "datetime"):
             if not kinds.all() and self._has_digits():
                 kinds = np.where(kinds, kinds, self._parse(as_type).kinds)
+        kinds = np.where(kinds == Kind.DATE_IF_ASKED, Kind.WORD, kinds)
         totals = np.bincount(kinds, self.counts)
         return {
             Kind(kind): self._first(kinds == kind)._replace(cells=int(totals[kind]))
@@ -123,6 +128,8 @@ class Spelled:
             kinds = (parsed := self._parse(column.type)).kinds
             usual, other = _readings(column)
             values = np.where(other[kinds], parsed.others, parsed.values)
+            if column.type == "datetime" and column.format == 1:  # Its calendar is UTC's.
+                values -= parsed.zones.astype(np.int64) * MINUTE
             fits = (usual | other)[kinds]
         gaps = (self._words == Kind.EMPTY) | (self._words == Kind.GAP_WORD)
         if (wrong := ~(fits | gaps)).any():
@@ -130,12 +137,20 @@ class Spelled:
             raise misfit(column, kind, cell._replace(row=cell.row + first_row))
         if column.type == "sparse":
             return checked(pa.nulls(len(self.raw), SPARSE), column.name, first_row)
-        return pa.array(values, ARROW_TYPES[column.type], mask=gaps).take(self._places)
+        distinct = pa.array(values, ARROW_TYPES[column.type], mask=gaps)
+        return _finished(distinct, column).take(self._places)
 
     @property
     def units(self) -> dict[str, str]:
         """Map each currency or percent sign among the numbers, or none, to a cell that has it."""
         return self._parsed["number"].units if "number" in self._parsed else {}
+
+    @property
+    def zones(self) -> set[int]:
+        """The offsets from UTC among the times, in minutes."""
+        if (parsed := self._parsed.get("datetime")) is None or not parsed.zones.any():
+            return set()
+        return set(np.unique(parsed.zones[parsed.kinds >= Kind.DATE]).tolist())
 
     def respelled(self, usual: dict[str, str]) -> pa.Array:
         """Return the cells as labels, with some spellings replaced."""
@@ -145,13 +160,17 @@ class Spelled:
         same = labels.equals(self._as_written)
         return arrays.without_empties(self.raw if same else labels.take(self._places))
 
+    @cached_property
+    def _numerals(self) -> pa.Array:
+        return with_ascii_digits(self.spellings)
+
     def _has_digits(self) -> bool:
-        return bool((text_bytes(self.spellings)[0] - np.uint8(ZERO) < 10).any())
+        return bool((text_bytes(self._numerals)[0] - np.uint8(ZERO) < 10).any())
 
     def _parse(self, as_type: str) -> Parsed:
         if as_type not in self._parsed:
             parse = parse_numbers if as_type == "number" else parse_dates
-            self._parsed[as_type] = parse(self.spellings)
+            self._parsed[as_type] = parse(self._numerals)
         return self._parsed[as_type]
 
     def _first(self, chosen: NDArray[np.bool_]) -> Seen:
@@ -183,18 +202,26 @@ def misfit(column: Column, kind: Kind, cell: Seen) -> InvalidInput:
         )
     holds = {"number": "finite numbers", "datetime": "dates", "boolean": "true and false"}
     holds["sparse"] = 'objects such as {"3": 0.5}'
+    held = "times of day" if column.clock else holds[column.type]
     return InvalidInput(
         "invalid_cell",
-        f"Column {name} holds {holds[column.type]}, but {where}. Fix or empty the cell, or "
-        f"upload the training table with types={column.name:.80}:category.",
+        f"Column {name} holds {held}, but {where}. Fix or empty the cell, list it in missing= if "
+        f"it is a gap, or upload the training table with types={column.name:.80}:category.",
     )
+
+
+def _finished(values: pa.Array, column: Column) -> pa.Array:
+    if column.clock:  # Of a whole date, it takes the time.
+        times = arrays.doubles(values).view(np.int64) % DAY
+        values = pa.array(times, TIME, mask=values.is_null().to_numpy(zero_copy_only=False))
+    return blanked(values, column.missing)
 
 
 def _readings(column: Column) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Return, for each kind, whether the column takes its first reading, and its other one."""
     usual, other = np.zeros((2, len(Kind)), bool)
     if column.type == "datetime":
-        usual[Kind.DATE] = True
+        usual[[Kind.DATE, Kind.CLOCK, Kind.DATE_IF_ASKED]] = True, column.clock, column.periods
         usual[Kind.DAY_FIRST] = column.day_first is not False
         other[Kind.MONTH_FIRST] = column.day_first is not True
         usual[Kind.UNSURE_ORDER] = column.day_first is True

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Literal
 
@@ -19,6 +20,7 @@ ARROW_TYPES: dict[ColumnType, pa.DataType] = {
     "text": pa.string(),
     "sparse": pa.map_(pa.int32(), pa.float64()),
 }
+FORMAT = 2  # of a column that is settled now
 _METADATA_KEY = b"foldwise"
 _NUMERAL = re.compile(r"[+-]?[0-9]{1,25}(\.[0-9]{0,25})?([eE][+-]?[0-9]{1,3})?")
 _SHORT_WORDS = frozenset({"no", "on", "off"})
@@ -38,6 +40,14 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     folded: bool = False  # "Paris" and "PARIS" are one level
     by_value: bool = False  # "01234", "1234" and "1234.0" are one level
     first_index: int = 0  # of a sparse column: 1 if its LIBSVM file counted from 1
+    missing: tuple[str, ...] = ()  # values that are gaps, such as -999
+    clock: bool = False  # a datetime that holds times of day, all on 1970-01-01
+    periods: bool = False  # 2024, 202404 and 2024/04 are dates
+    format: int = 1  # the stored format whose rules read it, so that old models read as they did
+
+    @property
+    def missing_numbers(self) -> list[float]:
+        return numbers_among(self.missing) if self.type == "number" else []
 
     @property
     def holds_labels(self) -> bool:
@@ -51,11 +61,17 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
             return level
         plain = " ".join(unicodedata.normalize("NFKC", level).split())
         key = plain.casefold().removesuffix(".")
-        return plain if _is_code(key) else key
+        if not _is_code(key):
+            return key
+        return plain if self.format == 1 else plain.removesuffix(".") or plain
 
     def field(self) -> pa.Field:
         metadata = {_METADATA_KEY: msgspec.json.encode(self)}
         return pa.field(self.name, ARROW_TYPES[self.type], metadata=metadata)
+
+
+def numbers_among(values: Iterable[str]) -> list[float]:
+    return [float(value) for value in values if _NUMERAL.fullmatch(value)]
 
 
 def _is_code(key: str) -> bool:

@@ -6,17 +6,18 @@ from foldwise.errors import InvalidInput, quoted
 from foldwise.tables.cells import Census, misfit
 from foldwise.tables.columns import Column, Mark
 from foldwise.tables.formats.raw import Request
-from foldwise.tables.kinds import Kind
+from foldwise.tables.kinds import DATES, Kind
 
 _MARKS: dict[Kind, Mark] = {
     Kind.POINT: "point",
+    Kind.POINT_OR_MONTH: "point",
     Kind.POINT_GROUPED: "point",
     Kind.COMMA: "comma",
     Kind.COMMA_GROUPED: "comma",
 }
 # Another column settles a mark only by using it: 2.5 there does not prove 1,234 over a thousand.
 _SAME_MARK = {
-    Kind.UNSURE_POINT: {Kind.POINT, Kind.POINT_GROUPED, Kind.COMMA_GROUPED},
+    Kind.UNSURE_POINT: {Kind.POINT, Kind.POINT_OR_MONTH, Kind.POINT_GROUPED, Kind.COMMA_GROUPED},
     Kind.UNSURE_COMMA: {Kind.COMMA, Kind.COMMA_GROUPED, Kind.POINT_GROUPED},
 }
 _THOUSANDS = {
@@ -56,7 +57,8 @@ class Conventions:
             )
         if day_first is None and (day or month):
             day_first = bool(day)
-        return Column(name, "datetime", day_first=day_first)
+        clock = Kind.CLOCK in census and DATES.isdisjoint(census)
+        return Column(name, "datetime", day_first=day_first, clock=clock)
 
     def _marks_elsewhere(self, unsure: Kind) -> set[Mark]:
         marks = _marks(self._in_file & _SAME_MARK[unsure])

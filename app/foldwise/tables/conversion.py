@@ -1,26 +1,30 @@
 """Typing a table from the whole of each column, nearly always in one pass.
 
 The first batch suggests a plan, and every batch is written by it while the evidence is added up.
-Only if all the evidence gives another plan is the table read again.
+Only if all the evidence gives another plan, or shows a sentinel, is the table read again.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from foldwise.core.threads import ThreadPool
 from foldwise.errors import InvalidInput, quoted
+from foldwise.tables.arrays import spell
 from foldwise.tables.cells import Census, Spelled, Typed, examine
 from foldwise.tables.description import Description
 from foldwise.tables.findings import warnings_about
 from foldwise.tables.formats.raw import Part, RawTable, Request, empty_table
-from foldwise.tables.levels import Settled, may_be_id
+from foldwise.tables.gaps import blanked
+from foldwise.tables.levels import Settled
 from foldwise.tables.names import suggestion
-from foldwise.tables.settling import settle
+from foldwise.tables.sentinels import find_sentinels
+from foldwise.tables.settling import counted, settle
 from foldwise.tables.summary import Summary
 from foldwise.tables.tally import Tally
 
@@ -32,22 +36,34 @@ Opener = Callable[[pa.Schema], Any]
 THREADS = min(os.cpu_count() or 1, 4)
 
 
-def convert(raw: RawTable, request: Request, open_writer: Opener) -> Description:
+def convert(
+    raw: RawTable, request: Request, open_writer: Opener, written: Callable[[], pa.Table]
+) -> Description:
+    """`written` opens what the last writer wrote."""
     _check_types(raw, request)
-    labels = {
-        place
-        for place, name in enumerate(raw.names)
-        if request.options.types.get(name) in ("category", "text")
-        or may_be_id(name)
-        or (place == 0 and name in request.unnamed)
-    }
+    labels = counted(raw, request)
     plan: Plan | None = None
     while True:
         with closing(_Output(open_writer)) as output:
             tallies, plan = _read_through(raw, request, labels, plan, output)
         if output.follows(plan) and not _lack_levels(plan, tallies):
-            return output.description(plan, request)
+            break
         labels |= {place for place, own in enumerate(plan) if own.column.holds_labels}
+    description = output.description(plan, request)
+    guess = request.options.missing is None
+    if guess and (sentinels := find_sentinels(description["columns"], written)):
+        plan = [_with_gaps(own, sentinels.get(own.column.name, [])) for own in plan]
+        with closing(_Output(open_writer)) as output:
+            _read_through(raw, request, labels, plan, output)
+        return output.description(plan, request)
+    return description
+
+
+def _with_gaps(settled: Settled, sentinels: list[float]) -> Settled:
+    if not (missing := tuple(map(spell, sentinels))):
+        return settled
+    column = replace(settled.column, missing=missing)
+    return settled._replace(column=column).noting("missing_values", " and ".join(missing))
 
 
 def _read_through(
@@ -55,9 +71,8 @@ def _read_through(
 ) -> tuple[list[Tally], Plan]:
     """Write by the plan, or else by the first batch's. Return the plan that all rows call for."""
     tallies, rows, first_plan = [Tally() for _ in raw.names], 0, None
-    with closing(
-        ThreadPool(THREADS).stream(partial(_examine, labels), raw.parts(labels))
-    ) as batches:
+    examine_part = partial(_examine, labels, request.options.missing or ())
+    with closing(ThreadPool(THREADS).stream(examine_part, raw.parts(labels))) as batches:
         for batch in filter(None, batches):
             for place, (cells, census) in enumerate(batch):
                 tallies[place].add(cells, census, rows + 1, place in labels)
@@ -73,8 +88,10 @@ def _read_through(
     return tallies, first_plan or settle(raw, tallies, request)
 
 
-def _examine(labels: set[int], part: Part) -> list[tuple[Typed | Spelled, Census]]:
-    raws = enumerate(filter(len, part()))
+def _examine(
+    labels: set[int], missing: Sequence[str], part: Part
+) -> list[tuple[Typed | Spelled, Census]]:
+    raws = enumerate(blanked(raw, missing) for raw in part() if len(raw))
     columns = (Spelled(raw) if place in labels else examine(raw) for place, raw in raws)
     return [(cells, cells.census()) for cells in columns]
 

@@ -33,6 +33,9 @@ class ColumnSummary(TypedDict):
     missing: int
     min: NotRequired[float | str]
     max: NotRequired[float | str]
+    missing_values: NotRequired[
+        Annotated[list[str], Field(description="Values that are read as gaps, such as -999.")]
+    ]
     decimal: NotRequired[Mark]
     day_first: NotRequired[bool]
     levels: NotRequired[int]

@@ -26,12 +26,20 @@ _MESSAGES = {
     "slips, fix or empty them.",
     "numbers_as_codes": "Read as labels, because of a leading zero or very many digits: {}. If "
     "they are quantities, upload with types=COLUMN:number.",
+    "named_as_codes": "Read as labels, because the name says that the numbers are codes: {}. If "
+    "they are quantities, upload with types=COLUMN:number.",
+    "missing_values": "Read as gaps, since they are round, repeated and far from the column's "
+    "other values: {}. If they are real, upload with missing=none; or list the gaps yourself, as "
+    "in missing=-999,-200.",
     "units_in_cells": "Read as labels, because a unit follows each number: {}. To train on the "
     "numbers, move the unit to the column's name.",
     "dates_as_numbers": "Read as plain numbers, though they look like dates: {}. To train on "
     "month and weekday too, save them as 2024-12-31.",
     "short_years": "Read as day, month and year: {}. If the year comes first, write it with four "
     "digits.",
+    "month_and_year": "Read as month and year: {}. If the number is a day, add the year.",
+    "mixed_zones": "Times in several zones were read as written, each by its own clock: {}. To "
+    "order them as they happened, convert them to one zone.",
     "mixed_units": "Numbers in different units were read without converting them: {}. Convert "
     "them to one unit.",
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from foldwise.errors import quoted
-from foldwise.tables.columns import Column, ColumnType
+from foldwise.tables.columns import FORMAT, Column, ColumnType
 from foldwise.tables.prose import are_sentences, is_free_text
 from foldwise.tables.tally import Tally
 
@@ -15,6 +15,11 @@ _NEARLY_ALL = 0.9
 _COUNT = re.compile(r"[0-9]+(\.0{1,2})?")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uid|uuid|guid|pid))|.*[a-z](Id|ID)")
 _COUNTER_NAME = re.compile(r"#|no\.?|nr\.?|index|order|row[\W_]?(no|num|number|names?)?", re.I)
+_CODE_NAME = re.compile(
+    r"\b((zip|post(al)?|area|country|county|state|region)code|zip|plz|fips|naics|zcta) ?\d?$"
+    r"|(?<!\bof )\bcode$|^code postal$"
+)
+_WORD_EDGE = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 
 
 class Finding(NamedTuple):
@@ -37,6 +42,10 @@ class Settled(NamedTuple):
 
 def may_be_id(name: str) -> bool:
     return len(name) < 100 and bool(_ID_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name))
+
+
+def may_be_code(name: str) -> bool:
+    return len(name) < 100 and bool(_CODE_NAME.search(_WORD_EDGE.sub(" ", name).strip().lower()))
 
 
 def is_id(name: str, tally: Tally) -> bool:
@@ -63,7 +72,7 @@ def settle_labels(name: str, tally: Tally, asked: ColumnType | None) -> Settled:
     if distinct and not asked:
         return _as_text(name, tally)
     by_value = not tally.overflowed and _stay_apart(levels, Column(name, "category", by_value=True))
-    column = Column(name, "category", folded=not asked, by_value=by_value)
+    column = Column(name, "category", folded=not asked, by_value=by_value, format=FORMAT)
     if asked:
         return Settled(column, levels=None if tally.overflowed else levels)
     return _folded(column, levels)

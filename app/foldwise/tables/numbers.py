@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from foldwise.tables.columns import Mark
 from foldwise.tables.kinds import Kind, Parsed
-from foldwise.tables.shapes import ZERO, Group, groups, text_array
+from foldwise.tables.shapes import ZERO, Group, groups, shape_of, text_array
 
 # From here on, doubles no longer tell whole numbers apart.
 EXACT_BELOW = 2**53
@@ -34,17 +34,18 @@ _SURE_MARK = re.compile(
     r"([eE][-+]?\d+)? *",
     re.ASCII,
 )
+_MAYBE_MONTH = re.compile(r" *(0?[1-9]|1[0-2])\.(19|20)\d\d *")
 
 
 def sure_mark(cell: str) -> Mark | None:
     """Return the decimal mark of a bare fraction that can be read in one way only."""
-    if not (match := _SURE_MARK.fullmatch(cell)):
+    if not (match := _SURE_MARK.fullmatch(cell)) or _MAYBE_MONTH.fullmatch(cell):
         return None
     return "point" if "." in match.group("a", "b", "c") else "comma"
 
 
 def looks_like_number(cell: str) -> bool:
-    return len(cell) < 50 and bool(_NUMBER.fullmatch(re.sub("[0-8]", "9", cell.lower())))
+    return len(cell) < 50 and bool(_NUMBER.fullmatch(shape_of(cell)))
 
 
 def parse_numbers(cells: pa.Array) -> Parsed:
@@ -78,6 +79,10 @@ def _parse_group(group: Group, sign: int, parsed: Parsed) -> None:
             parsed.values[rows] = np.where(zero_first, others, values)
     elif fit["group"]:
         parsed.kinds[rows] = np.where(zero_first, Kind.WORD, _kind(body, bool(point)))
+    elif group.match.string in ("9.9999", "99.9999"):
+        month, year = np.divmod(np.rint(values * 10_000), 10_000)
+        may_be = (month >= 1) & (month <= 12) & (year >= 1900) & (year < 2100)
+        parsed.kinds[rows] = np.where(may_be, Kind.POINT_OR_MONTH, Kind.POINT)
     elif group.match.string.strip("9") or len(body) == 1:
         parsed.kinds[rows] = _kind(body, bool(point))
     else:

@@ -9,6 +9,8 @@ from foldwise.tables.columns import ColumnType, Mark
 
 Limit = Literal["decompressed_bytes", "columns", "json_bytes"]
 
+# Each column stores them.
+_MOST_MISSING = 20
 _PAST = {
     "decompressed_bytes": ("table_too_large", "Once unpacked, the table is over {} bytes"),
     "columns": ("too_many_columns", "The table has more than {} columns"),
@@ -26,6 +28,7 @@ class ReadOptions:
     day_first: bool | None = None
     decimal: Mark | None = None
     sheet: str | None = None
+    missing: tuple[str, ...] | None = None  # values that are gaps; if empty, none is guessed
 
 
 @dataclass(frozen=True)
@@ -65,3 +68,12 @@ def parse_types(text: str) -> dict[str, ColumnType]:
             f"where the type is one of {', '.join(get_args(ColumnType))}.",
         )
     return types
+
+
+def parse_missing(text: str) -> tuple[str, ...] | None:
+    """Read `-999,unknown`, or `none`."""
+    values = tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+    if len(values) > _MOST_MISSING or len(text) > 50 * _MOST_MISSING:
+        detail = f"missing takes up to {_MOST_MISSING} short values, as in missing=-999,unknown."
+        raise InvalidInput("invalid_missing", detail)
+    return () if values == ("none",) else values or None

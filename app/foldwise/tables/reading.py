@@ -31,7 +31,10 @@ def store_table(
 ) -> Description:
     """Write the table as an uncompressed Arrow file. After an error, discard the file."""
     request = Request(options, limits, scratch=destination.parent)
-    return convert(open_raw(source, request), request, partial(pa.ipc.new_file, str(destination)))
+    open_writer = partial(pa.ipc.new_file, str(destination))
+    return convert(
+        open_raw(source, request), request, open_writer, partial(open_table, destination)
+    )
 
 
 def open_table(path: Path) -> pa.Table:
@@ -47,9 +50,12 @@ def read_table(
         sinks[:] = [pa.BufferOutputStream()]
         return pa.ipc.new_stream(sinks[0], schema)
 
+    def written() -> pa.Table:
+        return pa.ipc.open_stream(sinks[0].getvalue()).read_all()
+
     request = Request(options, limits)
-    convert(open_raw(source, request), request, open_writer)
-    return pa.ipc.open_stream(sinks[0].getvalue()).read_all()
+    convert(open_raw(source, request), request, open_writer, written)
+    return written()
 
 
 def read_as(
@@ -97,6 +103,9 @@ def _gather(raws: dict[str, pa.Array], request: Request, first_row: int) -> list
 
 def _as_told(column: Column, options: ReadOptions) -> Column:
     """An option given with the new rows speaks for them, over the training table's habit."""
+    if options.missing is not None:
+        missing = options.missing and (*column.missing, *options.missing)
+        column = msgspec.structs.replace(column, missing=missing)
     if options.decimal and column.type == "number":
         return msgspec.structs.replace(column, decimal=options.decimal, grouped=True)
     if options.day_first is not None and column.type == "datetime":

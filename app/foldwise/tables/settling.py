@@ -2,16 +2,27 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, takewhile
+
+from msgspec.structs import replace
 
 from foldwise.errors import quoted
 from foldwise.tables.cells import Census
-from foldwise.tables.columns import Column, ColumnType
+from foldwise.tables.columns import FORMAT, Column, ColumnType
 from foldwise.tables.conventions import Conventions
 from foldwise.tables.formats.raw import RawTable, Request
 from foldwise.tables.kinds import DATES, NUMBERS, Kind
-from foldwise.tables.levels import Finding, Settled, are_counts, is_id, may_be_id, settle_labels
+from foldwise.tables.levels import (
+    Finding,
+    Settled,
+    are_counts,
+    is_id,
+    may_be_code,
+    may_be_id,
+    settle_labels,
+)
 from foldwise.tables.tally import Tally
+from foldwise.tables.words import word_kind
 
 _FAMILIES: dict[ColumnType, frozenset[Kind]] = {
     "number": NUMBERS,
@@ -23,6 +34,8 @@ _WHOLE = frozenset({Kind.NUMBER, Kind.CODE})
 # With a smaller share of other cells, those are slips; with a larger, the column is a mixture.
 _SLIPS = 0.1
 _MEASURE = re.compile(r"[-+]?[0-9][0-9.,]{0,20}(?P<unit> [^\s\d]\S{0,10}|(?!th)[a-z°µ]{1,3}[23]?)")
+_CLOCKS, _MOST_SHIFTS = frozenset({Kind.CLOCK}), 24
+_MAYBE_DAY_LAST = re.compile(r"[A-Za-z.]+-([0-2]\d|3[01])")
 _MAYBE_YEAR_FIRST = re.compile(r"\d\d[-/.]\d\d[-/.][0-3]\d(?!\d)")
 
 
@@ -32,26 +45,74 @@ def settle(raw: RawTable, tallies: Sequence[Tally], request: Request) -> list[Se
     in_file: set[Kind] = set().union(*numbers)
     if raw.decimal:
         in_file.add(Kind.POINT if raw.decimal == "point" else Kind.COMMA)
-    conventions, plan = Conventions(request, in_file), []
+    conventions, plan = Conventions(request, in_file), list[Settled]()
+    missing = request.options.missing or ()
     for name, tally, majority in zip(raw.names, tallies, types, strict=True):
         asked = request.options.types.get(name)
         if (asked or majority) == "sparse":
-            plan.append(Settled(Column(name, "sparse", first_index=raw.first_index)))
-            continue
-        if asked:
-            plan.append(_of_type(name, tally, asked, conventions))
-            continue
-        settled = _guessed(name, tally, majority, conventions)
-        plan.append(_unnamed(settled, tally, not plan) if name in request.unnamed else settled)
+            settled = Settled(Column(name, "sparse", first_index=raw.first_index))
+        elif asked:
+            settled = _of_type(name, tally, asked, conventions)
+        elif majority == "number" and (coded := _coded(name, tally, name in raw.categories)):
+            settled = coded
+        else:
+            settled = _guessed(name, tally, majority, conventions)
+        if name in request.unnamed and not asked:
+            settled = _unnamed(settled, tally, plan)
+        column = replace(
+            settled.column, missing=missing, periods=asked == "datetime", format=FORMAT
+        )
+        plan.append(settled._replace(column=column))
     return plan
+
+
+def counted(raw: RawTable, request: Request) -> set[int]:
+    """Return the columns whose spellings decide their type, even if they are all numbers."""
+    leading = set(takewhile(request.unnamed.__contains__, raw.names[:2]))
+    return {
+        place
+        for place, name in enumerate(raw.names)
+        if request.options.types.get(name) in ("category", "text")
+        or may_be_id(name)
+        or may_be_code(name)
+        or name in raw.categories
+        or name in leading
+    }
 
 
 def _majority(tally: Tally) -> ColumnType | None:
     """Return the type of at least half of the filled cells, if that is not words."""
     if len(tally.census) == 1 and Kind.NUMBER in tally.census:
         return "number"
+    if _are_months(tally):
+        return None
     filled = max(_filled(tally.census), 1)
     return next((t for t, kinds in _FAMILIES.items() if 2 * tally.count(kinds) >= filled), None)
+
+
+def _are_months(tally: Tally) -> bool:
+    """10.2024 is a month if all the cells are like it, and no measure would be written so."""
+    months = tally.census.get(Kind.POINT_OR_MONTH)
+    if not months or months.cells < _filled(tally.census):
+        return False
+    cells = [cell for cell in tally.levels() if cell[0].isdigit()]
+    starts = {cell.partition(".")[0] for cell in cells}
+    padded = any(start.startswith("0") for start in starts)
+    return padded or (len(starts) > 2 and not all(cell.endswith("0") for cell in cells))
+
+
+def _coded(name: str, tally: Tally, declared: bool) -> Settled | None:
+    """Numbers are labels if the file says so, or if their name does and they repeat."""
+    if Kind.CODE in tally.census or not (declared or may_be_code(name)):
+        return None
+    levels = {cell: n for cell, n in tally.levels().items() if word_kind(cell) != Kind.GAP_WORD}
+    if not (levels and are_counts(level.removeprefix("-") for level in levels)):
+        return None
+    # Two values train the same either way.
+    if not declared and not 2 < len(levels) <= sum(levels.values()) / 2:
+        return None
+    settled = settle_labels(name, tally, None)
+    return settled if declared else settled.noting("named_as_codes")
 
 
 def _filled(census: Census) -> int:
@@ -63,6 +124,8 @@ def _guessed(
 ) -> Settled:
     if not (filled := _filled(tally.census)):
         return Settled(Column(name, "text"), (Finding("empty_column"),))
+    if _are_months(tally) or (tally.count(_CLOCKS) == filled and not _are_shifts(tally)):
+        return _of_type(name, tally, "datetime", conventions)
     if majority is None:
         return _as_words(name, tally)
     others = filled - tally.count(_FAMILIES[majority])
@@ -75,12 +138,19 @@ def _guessed(
     return _of_type(name, tally, majority, conventions)
 
 
+def _are_shifts(tally: Tally) -> bool:
+    """A few times of day that repeat are best learned one by one, as labels."""
+    levels = tally.levels()
+    return 0 < len(levels) <= min(_MOST_SHIFTS, sum(levels.values()) / 2)
+
+
 def _of_type(name: str, tally: Tally, kind: ColumnType, conventions: Conventions) -> Settled:
     """A cell that does not fit is reported when it is read."""
     if kind == "number":
         return Settled(conventions.number(name, tally.census), _mixed_units(tally.units))
     if kind == "datetime":
-        return Settled(conventions.datetime(name, tally.census), _short_years(tally.census))
+        findings = _short_years(tally.census) + _mixed_zones(tally.zones)
+        return Settled(conventions.datetime(name, tally.census), findings)
     return Settled(Column(name, kind)) if kind == "boolean" else settle_labels(name, tally, kind)
 
 
@@ -91,9 +161,17 @@ def _mixed_units(units: dict[str, str]) -> tuple[Finding, ...]:
 
 
 def _short_years(census: Census) -> tuple[Finding, ...]:
+    if (first := census.get(Kind.DATE)) and _MAYBE_DAY_LAST.fullmatch(first.text):
+        return (Finding("month_and_year", first.shown),)
     first = census.get(Kind.DAY_FIRST)
     doubtful = first and _MAYBE_YEAR_FIRST.match(first.text)
     return (Finding("short_years", first.shown),) if first and doubtful else ()
+
+
+def _mixed_zones(zones: set[int]) -> tuple[Finding, ...]:
+    """One place has two offsets, an hour apart."""
+    spread = max(zones, default=0) - min(zones, default=0)
+    return (Finding("mixed_zones", f"{spread / 60:g} hours apart"),) if spread > 60 else ()
 
 
 def _are_codes(census: Census) -> bool:
@@ -126,11 +204,15 @@ def _as_words(name: str, tally: Tally) -> Settled:
     return settled.noting("units_in_cells", first.shown)
 
 
-def _unnamed(settled: Settled, tally: Tally, first: bool) -> Settled:
+def _unnamed(settled: Settled, tally: Tally, before: list[Settled]) -> Settled:
+    """A frame that was saved, read and saved again starts with two indexes."""
     column = settled.column
     if not tally.census:
         return Settled(column, kept=False)
-    whole = column.type == "number" and are_counts(tally.levels())
-    if first and (whole or column.type == "text"):
+    levels = tally.levels()
+    whole = column.type == "number" and are_counts(levels)
+    first = not before and (whole or column.type == "text")
+    second = len(before) == 1 and not before[0].kept and whole and set(levels.values()) == {1}
+    if first or second:
         return Settled(column, (Finding("index_column"),), kept=False)
     return settled.noting("unnamed_column")

@@ -17,6 +17,10 @@ Bytes = NDArray[np.uint8]
 
 ZERO = ord("0")
 _TO_SHAPE = bytes.maketrans(b"012345678", b"9" * 9).lower()
+# Not Unicode's compatibility form, which would also make 52 of 5².
+_TO_ASCII = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
+_TO_ASCII |= {zero + digit: ZERO + digit for zero in (0x660, 0x6F0) for digit in range(10)}
+_TO_ASCII |= str.maketrans("\u3000￥٫٬", " ¥.,")
 # No number or date is longer, and the patterns need not be safe on longer text.
 _LONGEST = 100
 # Past this many shapes, compiling the pattern for Arrow costs less than matching in Python.
@@ -36,12 +40,30 @@ class Group(NamedTuple):
         start, end = (len(shape[:place].encode()) for place in self.match.span(name))
         return self.chars[:, start:end]
 
-    def whole(self, name: str) -> NDArray[np.int64]:
-        """Return the digits under one group as a number; 0 if the shape lacks the group."""
-        if not self.match[name]:
-            return np.zeros(len(self.rows), np.int64)
+    def has(self, name: str) -> bool:
+        return name in self.match.re.groupindex and bool(self.match[name])
+
+    def whole(self, name: str, otherwise: int = 0) -> NDArray[np.int64]:
+        """Return the digits under one group as a number, if the shape has that group."""
+        if not self.has(name):
+            return np.full(len(self.rows), otherwise, np.int64)
         digits = self.part(name).astype(np.int64) - ZERO
         return np.asarray(digits @ 10 ** np.arange(digits.shape[1] - 1, -1, -1))
+
+
+def shape_of(cell: str) -> str:
+    return re.sub("[0-8]", "9", _in_ascii(cell).lower())
+
+
+def with_ascii_digits(cells: pa.Array) -> pa.Array:
+    """Respell numerals that are full-width, as East Asian keyboards type them, or Arabic."""
+    if text_bytes(cells)[0].max(initial=0) < 0xD9:  # In UTF-8, each starts with a higher byte.
+        return cells
+    return pa.array(list(map(_in_ascii, cells.to_pylist())), pa.string())
+
+
+def _in_ascii(cell: str) -> str:
+    return cell if cell.isascii() else cell.translate(_TO_ASCII)
 
 
 def groups(cells: pa.Array, pattern: re.Pattern[str]) -> Iterator[Group]:

@@ -46,8 +46,10 @@ class Summary:
         column = settled.column
         told = ColumnSummary(name=column.name, type=column.type, missing=self._missing)
         if self._low <= self._high:
-            shown = _date if column.type == "datetime" else float
+            shown = _clock if column.clock else _date if column.type == "datetime" else float
             told["min"], told["max"] = shown(self._low), shown(self._high)
+        if column.missing:
+            told["missing_values"] = list(column.missing)
         if column.decimal != "point":
             told["decimal"] = column.decimal
         if column.day_first is not None:
@@ -74,3 +76,7 @@ class Summary:
 def _date(microseconds: float) -> str:
     text = str(np.datetime64(int(microseconds), "us"))
     return text.removesuffix(".000000").removesuffix("T00:00:00")
+
+
+def _clock(microseconds: float) -> str:
+    return _date(microseconds).partition("T")[2] or "00:00:00"

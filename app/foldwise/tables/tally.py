@@ -10,15 +10,26 @@ from foldwise.tables.prose import sample_of
 
 # A column with more distinct values than this, or more text in them, is not counted further.
 _MOST_LEVELS, _MOST_LEVEL_BYTES = 100_000, 32 * 2**20
-_LABEL_KINDS = Kind.WORD, Kind.CODE
+_LABEL_KINDS = Kind.WORD, Kind.CODE, Kind.CLOCK
+_MAYBE_MONTHS = {Kind.POINT_OR_MONTH, Kind.GAP_WORD}
 
 
 class Tally:
-    __slots__ = ("_counts", "_spellings", "census", "overflowed", "sample", "uncounted", "units")
+    __slots__ = (
+        "_counts",
+        "_spellings",
+        "census",
+        "overflowed",
+        "sample",
+        "uncounted",
+        "units",
+        "zones",
+    )
 
     def __init__(self) -> None:
         self.census: Census = {}
         self.units: dict[str, str] = {}  # each currency or percent sign, with a cell that has it
+        self.zones: set[int] = set()
         self.overflowed = False
         self.sample: list[str] = []  # of the first spellings, which outlasts an overflow
         self.uncounted = False  # some batch was plain numbers or dates, and its levels not counted
@@ -34,7 +45,8 @@ class Tally:
             self.uncounted |= bool(census)
             return
         self.units = cells.units | self.units
-        if not (labels or census.keys() & _LABEL_KINDS or census.keys() <= {Kind.GAP_WORD}):
+        self.zones |= cells.zones
+        if not (labels or census.keys() & _LABEL_KINDS or census.keys() <= _MAYBE_MONTHS):
             self.uncounted = True
         elif not self.overflowed:
             self.sample = self.sample or sample_of(cells.spellings)

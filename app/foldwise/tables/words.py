@@ -12,6 +12,10 @@ GAP_WORDS = (
     *("missing", "?", ".", "-", "--", "–", "—"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
 )
+# In a target these are gaps too. The others may well name a class: "None" of a severity, or "-".
+NO_CLASS_WORDS = tuple(
+    word for word in GAP_WORDS if word not in ("None", "nil", "missing", "-", "--", "–", "—")
+)
 # Only "true" and "false" make a column boolean; the rest are understood in one that is.
 TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True)
 TRUTH |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False)

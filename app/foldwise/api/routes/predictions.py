@@ -143,7 +143,8 @@ def predicted_at_once(
     asked: Asked,
 ) -> Results | None:
     """Predict what a body of `size` bytes held, if that is quick enough for the event loop."""
-    block = predictor.plain.block(source) if size <= SMALL_BYTES and not asked.keep else None
+    plain = size <= SMALL_BYTES and not asked.keep and options.missing is None
+    block = predictor.plain.block(source) if plain else None
     if block is not None:
         quick = predictor.is_quick(block.rows, asked)
         return predictor.predict_block(block, asked) if quick else None

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.tables.arrays import concatenated, from_arrow
+from foldwise.tables.formats import frames
 from foldwise.tables.formats.content import Content, release
 from foldwise.tables.formats.raw import Part, RawTable, Request, batch_rows, damaged
 
@@ -27,16 +28,17 @@ def read_parquet(content: Content, request: Request) -> RawTable:
 
     request.form["format"] = "parquet"
     try:
-        file = parquet.ParquetFile(pa.BufferReader(content))
+        # Spark's timestamps reach to 9999, and nanoseconds only to 2262.
+        unit = None if request.is_format_1 else "us"
+        opened = partial(parquet.ParquetFile, coerce_int96_timestamp_unit=unit)
+        file = opened(pa.BufferReader(content))
         metadata, schema = file.metadata, file.schema_arrow
         request.check_cells(metadata.num_rows, len(schema))
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         request.limits.check("decompressed_bytes", sum(g.total_byte_size for g in groups))
         # Text stays in its dictionary until its size, once repeated, has been checked.
         if text := [field.name for field in schema if _is_text(field.type)]:
-            file = parquet.ParquetFile(
-                pa.BufferReader(content), metadata=metadata, read_dictionary=text
-            )
+            file = opened(pa.BufferReader(content), metadata=metadata, read_dictionary=text)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise damaged("Parquet file", error) from None
 
@@ -78,18 +80,25 @@ def read_arrow_table(table: pa.Table, request: Request) -> RawTable:
 
 
 def _raw_table(schema: pa.Schema, batches: Batches, what: str, request: Request) -> RawTable:
-    chosen = request.choose(schema.names)
+    header = schema.names
+    order = list(range(len(header))) if request.is_format_1 else frames.index_first(header)
+    found = request.choose([header[place] for place in order])
+    chosen = {name: order[place] for name, place in found.items()}
     names, rows = list(chosen), batch_rows(len(chosen))
 
     def parts(_: object) -> Iterator[Part]:
         try:
             checked = _checked(batches(list(chosen.values()), rows), rows, request)
             for group in _grouped(checked, rows):
-                yield partial(_load, group, names, what)
+                shown = group if request.is_format_1 else list(map(frames.as_shown, group))
+                yield partial(_load, shown, names, what)
         except (pa.ArrowException, OSError) as error:
             raise damaged(what, error) from None
 
-    return RawTable(names, parts)
+    declared = frames.categoricals(schema) if request.wanted is None else set()
+    return RawTable(
+        names, parts, categories={n for n, j in chosen.items() if header[j] in declared}
+    )
 
 
 def _load(batches: list[pa.RecordBatch], names: list[str], what: str) -> list[pa.Array]:

@@ -50,7 +50,7 @@ class _File:
         body = [row for row in rows[header.first_data_row :] if len(row) == header.width]
         names = _names(header, body, b"".join(lines[above : above + 1]))
         self.chosen, self._width = request.choose(names), len(names)
-        self._end = self._data_end()
+        self._above, self._end = header.above, self._data_end()
         self._row_bytes = max(len(line) for line in lines[-3:])
         self.decimal, self._fractions = self._fraction_columns(body)
 
@@ -73,6 +73,7 @@ class _File:
                 check_quotes(self._content, start, end, self._dialect)
         release(self._content, start, end)
         columns = footer.without_blank_rows(columns, self._request)
+        columns = footer.without_headers(columns, self._above, self._request)
         if end == self._end:
             columns = footer.without_totals(columns, start == self._start, self._request)
         return [columns[place] for place in self.chosen.values()]
@@ -113,6 +114,9 @@ class _File:
             return "skip"
         if is_comment([row.text.partition(self._dialect.separator)[0].lstrip()]):
             self._request.warn("rows_set_aside", "Set aside the comment lines within the table.")
+            return "skip"
+        if next(self._dialect.rows([row.text.encode()]), [None])[0] in self._above:
+            self._request.warn("rows_set_aside", f"Set aside a repeat of {quoted([row.text])}.")
             return "skip"
         ragged.append(row)
         return "error"

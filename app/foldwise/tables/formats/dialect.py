@@ -8,9 +8,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from foldwise.tables.arrays import tidy
+from foldwise.tables.dates import looks_like_date
 from foldwise.tables.formats.content import BLOCK, Content, line_end, line_pieces, spool, window
 from foldwise.tables.formats.header import TOP_ROWS, Row, is_comment, is_value
 from foldwise.tables.formats.raw import Request
+from foldwise.tables.numbers import looks_like_number
 
 Edit = tuple[bytes, bytes]  # a pattern and its replacement
 
@@ -23,6 +25,7 @@ _LONGEST_TOP = 2**25
 _SEP_LINE = re.compile(rb'"?sep=([\t -!#-~])"?[,;]*(?:\r\n?|\n)', re.IGNORECASE)
 _BLANK_LINES = re.compile(rb"[\r\n]++")
 _LEADING_COMMENTS = re.compile(rb"(?:(?:#[^\r\n]*+)?(?:\r\n?+|\n)(?=#))++")
+_SPACED_THOUSANDS = re.compile(r"^\D*\d{1,3}( \d{3})+([.,]\d+)?\D*$")
 _QUOTED = rb'"[^"\r\n]*+"'
 
 
@@ -71,6 +74,8 @@ def settle_dialect(content: Content, start: int, request: Request) -> tuple[Cont
         separator = _NO_SEPARATOR
     else:
         separator = _separator(lines, top)
+        if separator == "\t" and not request.is_format_1 and _tabs_among_spaces(lines):
+            separator = " "
     if separator != _NO_SEPARATOR:
         request.form["separator"] = separator
     mark = re.escape(separator.encode())
@@ -125,11 +130,28 @@ def _separator(lines: Sequence[bytes], top: bytes) -> str:
             shares[mark] = share
     if shares and max(shares.values()) > 0.5:
         return max(shares, key=shares.__getitem__)
-    squeezed = [b" ".join(line.split()) for line in lines]
-    rows = _plain_rows(squeezed, " ")
+    rows = _spaced_rows(lines)
     if _regularity(rows, " ") > max(shares.values(), default=0) and _spaced_values(rows):
         return " "
     return max(shares, key=shares.__getitem__, default=_NO_SEPARATOR)
+
+
+def _tabs_among_spaces(lines: Sequence[bytes]) -> bool:
+    """Whether tabs only align some columns, and spaces part the numbers between them."""
+    tabbed = _plain_rows(lines, "\t")
+    if not any(map(_holds_several, tabbed[-1][:100])):
+        return False
+    return _regularity(_spaced_rows(lines), " ") >= _regularity(tabbed, "\t")
+
+
+def _holds_several(cell: str) -> bool:
+    pieces = cell.split()
+    numbers = sum(map(looks_like_number, pieces[:100]))
+    return numbers > 1 and not (_SPACED_THOUSANDS.search(cell) or looks_like_date(cell.strip()))
+
+
+def _spaced_rows(lines: Sequence[bytes]) -> list[Row]:
+    return _plain_rows([b" ".join(line.split()) for line in lines], " ")
 
 
 def _plain_rows(lines: Sequence[bytes], mark: str) -> list[Row]:

@@ -1,4 +1,4 @@
-"""Rows of a CSV file or a sheet that are not data: blank ones, and totals and notes at the end."""
+"""Rows of a CSV file or a sheet that are not data: blank ones, headers, totals and notes."""
 
 import re
 from collections.abc import Sequence
@@ -46,9 +46,27 @@ def without_blank_rows(columns: list[pa.Array], request: Request) -> list[pa.Arr
     """Among rows for a model, blank ones stay, so that answers line up with the file."""
     if request.wanted is not None or not len(rows := _blank_rows(columns)):
         return columns
-    kept = np.ones(len(columns[0]), bool)
-    kept[rows] = False
-    return [cells.filter(kept) for cells in columns]
+    return _without(columns, rows)
+
+
+def without_headers(
+    columns: list[pa.Array], above: Sequence[Row], request: Request
+) -> list[pa.Array]:
+    """Drop the lines that are seen again where two exports were joined."""
+    for row in above if len(columns) > 1 else ():
+        named = [(cell, cells) for cell, cells in zip(row, columns, strict=False) if cell]
+        if any(cells.type != TEXT for _, cells in named) or len(row) != len(columns):
+            continue
+        cell, cells = named[-1]
+        rows = pc.indices_nonzero(pc.equal(pc.ascii_trim_whitespace(cells), cell))
+        for cell, cells in zip(row, columns, strict=True):
+            if len(rows):  # A cell that follows a byte-order mark keeps its quotes.
+                text = pc.ascii_trim(tidied(as_text(cells.take(rows))).fill_null(""), '"')
+                rows = rows.filter(pc.equal(text, cell.strip('"')))
+        if len(rows):
+            request.warn("rows_set_aside", f"Set aside a repeat of the header: {shown(row)}.")
+            columns = _without(columns, rows.to_numpy())
+    return columns
 
 
 def without_totals(columns: list[pa.Array], whole: bool, request: Request) -> list[pa.Array]:
@@ -67,6 +85,12 @@ def without_totals(columns: list[pa.Array], whole: bool, request: Request) -> li
         request.warn("rows_set_aside", f"Set aside a row of totals: {shown(row)}.")
         rows -= 1
     return columns if rows == size else [cells[:rows] for cells in columns]
+
+
+def _without(columns: list[pa.Array], rows: NDArray[np.intp]) -> list[pa.Array]:
+    kept = np.ones(len(columns[0]), bool)
+    kept[rows] = False
+    return [cells.filter(kept) for cells in columns]
 
 
 def _is_note(rows: Sequence[Row], place: int) -> bool:

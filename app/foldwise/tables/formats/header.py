@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from foldwise.errors import quoted
@@ -18,6 +18,7 @@ Row = list[str]
 TOP_ROWS = 100
 # Enough cells to tell a header from data, however wide the table.
 _JUDGED_ROWS, _JUDGED_COLUMNS = 10, 100
+_MOST_EXTRA_ROWS = 3
 _VALUES = Kind.NUMBER, Kind.DATE, Kind.BOOLEAN
 
 
@@ -26,6 +27,7 @@ class Header(NamedTuple):
     names: list[str]
     first_data_row: int
     width: int  # of most rows
+    above: Sequence[Row] = ()  # the names, and the rows around them
 
 
 def is_comment(row: Row) -> bool:
@@ -52,11 +54,30 @@ def find_header(rows: Sequence[Row], request: Request, first_line: int = 1) -> H
     if header is None:
         return Header(None, _stand_in_names(top.width, rows[start], request), start, top.width)
     names = [rows[header][0].removeprefix("# "), *rows[header][1:]]
-    below = next((place for place in top.filled if place > header), None)
-    if below is not None and (top.is_units(rows[below]) or _is_rule(rows[below], request)):
-        request.warn("rows_set_aside", f"Set aside a row of units: {shown(rows[below])}.")
-        return Header(header, names, below + 1, top.width)
-    return Header(header, names, header + 1, top.width)
+    below = [place for place in top.filled if place > header]
+    extra = below[: _count_extra([rows[place] for place in below], top, request)]
+    for place in extra:
+        request.warn("rows_set_aside", f"Set aside a row of units or labels: {shown(rows[place])}.")
+    first_data_row = max([header, *extra]) + 1
+    return Header(
+        header, names, first_data_row, top.width, _repeatable(rows[:first_data_row], request)
+    )
+
+
+def _count_extra(rows: Sequence[Row], top: "_Top", request: Request) -> int:
+    """Count the rows under the names that are no data. Qualtrics adds questions, then ids."""
+    most = 1 if request.is_format_1 else _MOST_EXTRA_ROWS
+    for place, row in enumerate(rows[:most]):
+        if row[0].startswith('{"ImportId":'):
+            return place + 1
+    extra = takewhile(lambda row: top.is_units(row) or _is_rule(row, request), rows[:most])
+    return len(list(extra))
+
+
+def _repeatable(top: Sequence[Row], request: Request) -> list[Row]:
+    """Return the rows that could not be data, were they seen again where two files were joined."""
+    worded = (row for row in top if any(_kind(cell) == Kind.WORD for cell in row))
+    return [] if request.is_format_1 else list(worded)[-_JUDGED_ROWS:]
 
 
 def _is_rule(row: Row, request: Request) -> bool:
@@ -187,7 +208,7 @@ def _cells(row: Row) -> int:
 def _kind(cell: str) -> Kind:
     if (kind := word_kind(cell)) != Kind.WORD:
         return kind if kind == Kind.BOOLEAN else Kind.EMPTY
-    if looks_like_date(cell) and not cell.isdecimal():
+    if looks_like_date(cell) and not cell.replace(".", "", 1).isdecimal():
         return Kind.DATE
     return Kind.NUMBER if looks_like_number(cell) else Kind.WORD
 

@@ -43,6 +43,11 @@ class Request:
     # The columns `x1`, `x2` and so on that stand in for a wanted sparse column `x`.
     written_out: dict[str, list[str]] = field(default_factory=dict)
 
+    @property
+    def is_format_1(self) -> bool:
+        """Whether the rows are for a model that must read them as the first release did."""
+        return any(column.format == 1 for column in (self.wanted or ())[:1])
+
     def warn(self, code: str, message: str) -> None:
         if (notice := Notice(code=code, message=message)) not in self.notices:
             self.notices.append(notice)

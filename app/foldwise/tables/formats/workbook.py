@@ -53,6 +53,7 @@ def read_workbook(content: Content, request: Request) -> RawTable:
     def load() -> list[pa.Array]:
         columns = list(map(from_python, zip(*body, strict=True), header.names))
         columns = footer.without_blank_rows(columns, request)
+        columns = footer.without_headers(columns, header.above, request)
         columns = footer.without_totals(columns, True, request)
         return [columns[place] for place in chosen.values()]
 
