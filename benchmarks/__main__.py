@@ -9,6 +9,7 @@ from importlib.metadata import version
 from benchmarks.harness import QUICK_TARGET, MissingPeer
 
 MODULES = (
+    "default",
     "regression",
     "classifiers",
     "kernels",

@@ -69,14 +69,19 @@ def train_piece(
     return compute_piece(prepared, index)
 
 
-def warm_up(types: Iterable[str] = FAMILIES) -> None:
-    """Load these families' compiled kernels, or compile them, by training on a tiny table."""
+def warm_up(types: Iterable[str] = ("auto", *FAMILIES)) -> None:
+    """Load these types' compiled kernels, or compile them, by training on a tiny table.
+
+    Its target needs a pair and a kernel part, so that the default job meets no new code.
+    """
     random = np.random.default_rng(0)
-    x, z = random.normal(size=(2, 60))
-    columns = {"x": x, "z": np.where(z > 1, np.nan, z), "kind": np.where(z > 0, "a", "b")}
+    x, z, noise = random.normal(size=(3, 150))
+    columns = {"x": x, "z": np.where(z > 1.5, np.nan, z), "kind": np.where(z > 0, "a", "b")}
+    signal = np.tanh(x * z) + np.sin(2 * (x + z)) + 0.1 * noise
     for name in types:
-        noisy = x + random.normal(size=len(x))
-        target = noisy > 0 if FAMILIES[name].task == "classification" else np.exp(noisy)
-        lists = {column: cells.tolist() for column, cells in (columns | {"y": target}).items()}
-        spec = JobSpec.model_validate({"target": "y", "model": {"type": name}, "cv": {"folds": 2}})
-        train(spec, read_table({"columns": lists}), None, Budget(threads=1))
+        task = FAMILIES[name].task if name in FAMILIES else None
+        for own, target in {"regression": np.exp(signal), "classification": signal > 0}.items():
+            if task in (own, None):
+                lists = {key: cells.tolist() for key, cells in (columns | {"y": target}).items()}
+                spec = JobSpec.model_validate({"target": "y", "model": name, "cv": {"folds": 2}})
+                train(spec, read_table({"columns": lists}), None, Budget(threads=1))

@@ -54,11 +54,6 @@ def test_auto_comes_near_the_noise(truth, rows, columns, noise, metric, most):
     assert report["mean"][metric] < most
 
 
-def test_auto_leaves_kernels_out_of_a_large_table():
-    report = run({}, numeric_frame(100_000, 3)).report
-    assert {candidate["type"] for candidate in report["candidates"]} == {"ridge", "lasso"}
-
-
 def test_auto_keeps_the_probabilities_of_a_rare_class_true():
     frame = frame_of("rare class", 1200, 3)
     trained = run({}, frame)

@@ -13,11 +13,8 @@ from sklearn.svm import SVC, SVR
 
 from foldwise.core import context
 from foldwise.core.context import Budget
-from foldwise.engines.base import Size
 from foldwise.engines.kernel.engine import KernelEngine
 from foldwise.errors import InvalidInput, TrainingFailed
-from foldwise.families import FAMILIES
-from foldwise.model.fitted import Model
 from foldwise.plan import check
 from foldwise.training import train, train_piece
 from foldwise.tuning.spec import JobSpec
@@ -260,15 +257,6 @@ def test_settings_that_a_kernel_ignores_make_no_candidates():
     spec = svm(kernel=["linear", "rbf", "poly"], C=1, gamma=[0.1, 1], degree=[2, 3])
     candidates = run(spec, classified_frame(60)).report["candidates"]
     assert [len(candidate["params"]) for candidate in candidates] == [2, 3, 3, 5, 5, 5, 5]
-
-
-def test_auto_finds_a_ring_and_leaves_kernels_out_of_a_large_table():
-    frame = numeric_frame(300, 2).eval("y = sin(x0**2 + x1**2) > 0")
-    trained = run({"metric": "error_rate"}, frame)
-    assert trained.description["type"] == "svm"
-    assert trained.report["mean"]["error_rate"] < 0.15
-    size = Size(Model.from_plain(trained.model).schema, 100_000, 5, 2, Budget())
-    assert FAMILIES["svm"].automatic(size) is None
 
 
 def test_threads_and_pieces_change_no_bit(monkeypatch):

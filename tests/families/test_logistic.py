@@ -327,11 +327,3 @@ def test_noise_in_many_columns_is_no_signal():
 def test_too_many_terms_are_refused_at_once():
     with pytest.raises(InvalidInput, match="1,929,500 terms"):
         run(logistic(degree=4), classified_frame(2000, 80))
-
-
-def test_auto_finds_a_curved_boundary():
-    frame = numeric_frame(300, 2)
-    frame["y"] = frame["x0"] ** 2 + frame["x1"] ** 2 > 2
-    selected = run({"metric": "log_loss"}, frame).report["selected"]
-    assert selected["type"] == "logistic"
-    assert selected["params"]["degree"] > 1

@@ -176,10 +176,6 @@ class Family(ABC):
     def predictor(self, encoder: Encoder, values: dict[str, Any]) -> Callable[[Block], Decision]:
         """Return a fit's decision function. A row's result must not depend on its block."""
 
-    def automatic(self, size: Size) -> Options | None:
-        """Return what `auto` should try of this family on a table of this size, if anything."""
-        return None
-
 
 def count_candidates(axes: Axes, derived: int) -> int:
     """Count the combinations, taking an omitted axis to have `derived` values."""

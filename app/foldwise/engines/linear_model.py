@@ -10,7 +10,7 @@ from scipy import special
 from foldwise.core.arrays import Matrix, Tensor, Vector
 from foldwise.core.options import Params
 from foldwise.core.tasks import Label
-from foldwise.engines.base import Decision, Family, Size
+from foldwise.engines.base import Decision, Family
 from foldwise.losses import Loss
 from foldwise.penalties import Penalty
 from foldwise.terms.design import Block
@@ -54,11 +54,6 @@ class LinearFamily(Family):
         # The signs of a polynomial's weights say nothing of its slope.
         straight = max(options.axes()["degree"]) == 1
         return frozenset(["offset", "penalty_factors", *["monotone"] * straight])
-
-    def degrees_within(self, most_terms: float, size: Size) -> list[int]:
-        """Return the degrees that `auto` can afford."""
-        curved = [] if "monotone" in size.extras else [2, 3]
-        return [1, *(d for d in curved if size.terms(1) < size.terms(d) <= most_terms)]
 
     def predictor(self, encoder: Encoder, values: dict[str, Any]) -> Callable[[Block], Decision]:
         coefficients = np.ascontiguousarray(values["coefficients"], np.float64)

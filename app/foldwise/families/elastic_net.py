@@ -12,7 +12,6 @@ from foldwise.core.options import (
     Params,
     Shares,
 )
-from foldwise.engines.base import Size
 from foldwise.engines.gram.engine import GramEngine
 from foldwise.engines.linear_grids import lasso_alphas
 from foldwise.engines.linear_model import LinearFamily
@@ -59,6 +58,3 @@ class ElasticNet(LinearFamily):
 
 class Lasso(ElasticNet):
     options = LassoOptions
-
-    def automatic(self, size: Size) -> Options | None:
-        return LassoOptions(type="lasso") if size.terms() > 1 else None

@@ -3,7 +3,6 @@
 from typing import Literal
 
 from foldwise.core.options import DEGREE, Degrees
-from foldwise.engines.base import Size
 from foldwise.engines.descent import DescentOptions
 from foldwise.families.ridge import Ridge
 
@@ -19,6 +18,3 @@ class LinearOptions(DescentOptions):
 class Linear(Ridge):
     options = LinearOptions
     drops_first_level = True
-
-    def automatic(self, size: Size) -> None:
-        """Ridge's grid reaches down to this fit."""

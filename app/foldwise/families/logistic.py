@@ -4,8 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from foldwise.core.options import COST, DEGREE, L1_RATIO, Costs, Degrees, Options, Params, Shares
-from foldwise.engines.base import Size
+from foldwise.core.options import COST, DEGREE, L1_RATIO, Costs, Degrees, Params, Shares
 from foldwise.engines.descent import DescentOptions
 from foldwise.engines.linear_grids import costs
 from foldwise.engines.linear_model import LinearFamily
@@ -38,8 +37,3 @@ class Logistic(LinearFamily):
 
     def penalty(self, candidate: Params, weight: float) -> Penalty:
         return Penalty.mixed(1 / candidate["C"], candidate["l1_ratio"])
-
-    def automatic(self, size: Size) -> Options | None:
-        # Fewer terms than rows, and Hessians that take about a second in all.
-        most = min(size.rows / 2, 300, np.sqrt(2e9 / size.rows / size.classes))
-        return LogisticOptions(type="logistic", degree=self.degrees_within(most, size))

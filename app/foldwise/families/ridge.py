@@ -2,10 +2,7 @@
 
 from typing import Any, ClassVar, Literal
 
-import numpy as np
-
 from foldwise.core.options import ALPHA, DEGREE, Degrees, NonNegatives, Options, Params
-from foldwise.engines.base import Size
 from foldwise.engines.descent import DescentOptions
 from foldwise.engines.gram.descent import GramDescentEngine
 from foldwise.engines.gram.engine import GramEngine
@@ -36,8 +33,3 @@ class Ridge(LinearFamily):
 
     def penalty(self, candidate: Params, weight: float) -> Penalty:
         return Penalty(ridge=candidate.get("alpha", 0.0))
-
-    def automatic(self, size: Size) -> Options | None:
-        # Fewer terms than rows, and cross-products that take about a second.
-        most = min(size.rows, 500, np.sqrt(1e10 / size.rows))
-        return RidgeOptions(type="ridge", degree=self.degrees_within(most, size))

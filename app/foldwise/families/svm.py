@@ -21,4 +21,3 @@ class SVM(KernelFamily):
     options = SVMOptions
     task = "classification"
     engines = (SVMEngine,)
-    plain = SVMOptions(type="svm")

@@ -25,4 +25,3 @@ class SVR(KernelFamily):
     options = SVROptions
     task = "regression"
     engines = (SVREngine,)
-    plain = SVROptions(type="svr")

@@ -58,6 +58,14 @@ class Description(TypedDict):
     importance: NotRequired[
         Annotated[list[Importance], Field(description="Each feature once, the largest first.")]
     ]
+    pairs: NotRequired[
+        Annotated[list[list[str]], Field(description="An additive model's surfaces, by column.")]
+    ]
+    degrees_of_freedom: NotRequired[
+        Annotated[
+            float, Field(description="Effective, of an additive model's curves and surfaces.")
+        ]
+    ]
     support_vectors: NotRequired[int]
     margin: NotRequired[float | list[float | None] | None]
 

@@ -1,18 +1,18 @@
-"""What `auto` tries on a table, and how it chooses.
+"""What `auto` tries on a table.
 
 The additive model with its kernel part is the most accurate on nearly all real tables, so the time
 goes there. Linear models are tried for being easier to read, and for wide and sparse tables.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from foldwise.core.options import Options, Params
-from foldwise.core.tasks import Task
 from foldwise.engines.additive.cost import MOST_COLUMNS
 from foldwise.engines.base import Size
 from foldwise.families import FAMILIES
+from foldwise.metrics.definitions import METRICS, Deviance
+from foldwise.tuning.compatibility import objection
+from foldwise.tuning.spec import JobSpec
 
 # Estimated seconds on one core: what any table may spend on its additive model, what each of its
 # cells adds, and the most for any table.
@@ -27,47 +27,52 @@ _MOST_POLYNOMIAL_TERMS = 35
 _FEW_ROWS = 20
 
 
-def automatic_models(task: Task, size: Size) -> list[Options]:
+def automatic_models(spec: JobSpec, size: Size) -> list[Options]:
     """Return them with the quickest first, since a job that nears its time limit keeps those."""
-    linear = [model for model in _linear(task, size) if _accepted(model, size)]
-    if (additive := _additive(size)) is None:
-        return linear
-    if size.schema.sparse or len(size.schema.numbers) + len(size.schema.categories) > MOST_COLUMNS:
+    loss = _loss(spec, size)
+    every = _linear(loss, size)
+    linear = [model for model in every if not objection(spec, model, size.classes)]
+    if (additive := _additive(spec, loss, size)) is None:
+        return linear or every[:1]  # If none can serve the spec, the first says why.
+    if size.schema.sparse or _sources(size) > MOST_COLUMNS:
         return [*linear, additive]
     allowed = max(_LINEAR_SECONDS, _LINEAR_SHARE * _seconds(additive, size))
     return [*(model for model in linear if _seconds(model, size) <= allowed), additive]
 
 
-def opacity(name: str, params: Params) -> int:
-    """Order models by how hard they are to read: lines, curves, polynomials, then a kernel."""
-    if params.get("kernel"):
-        return 3
-    return 2 if params.get("degree", 1) > 1 else int(name == "additive")
+def _loss(spec: JobSpec, size: Size) -> str:
+    """A deviance as the metric, or an exposure, asks for a log link."""
+    if size.classes or spec.preprocessing.target:
+        return "squared"
+    if spec.metric and isinstance(METRICS[spec.metric], Deviance):
+        return spec.metric.removesuffix("_deviance")
+    return "squared" if spec.exposure is None else "poisson"
 
 
-def _linear(task: Task, size: Size) -> Sequence[Options]:
-    most = min(size.rows / 2, _MOST_POLYNOMIAL_TERMS)
+def _linear(loss: str, size: Size) -> list[Options]:
+    most = 0 if "monotone" in size.extras else min(size.rows / 2, _MOST_POLYNOMIAL_TERMS)
     degrees = [1, *(degree for degree in (2, 3) if size.terms() < size.terms(degree) <= most)]
-    if task == "classification":
-        return [_options("logistic", degree=degrees)]
+    if size.classes or loss != "squared":
+        return [_options("logistic" if size.classes else loss, degree=degrees)]
     few_rows = size.terms() > 1 and size.rows < _FEW_ROWS * size.terms()
     return [_options("ridge", degree=degrees), *[_options("lasso")] * few_rows]
 
 
-def _additive(size: Size) -> Options | None:
-    if not (sources := len(size.schema.numbers) + len(size.schema.categories)):
-        return None
-    allowed = min(_SECONDS + _CELL_SECONDS * size.rows * sources, _MOST_SECONDS)
-    models = (_options("additive", **fields) for fields in _ADDITIVE)
-    return next((m for m in models if _accepted(m, size) and _seconds(m, size) <= allowed), None)
+def _additive(spec: JobSpec, loss: str, size: Size) -> Options | None:
+    allowed = min(_SECONDS + _CELL_SECONDS * size.rows * _sources(size), _MOST_SECONDS)
+    for fields in _ADDITIVE if _sources(size) else ():
+        model = _options("additive", loss=loss, **fields)
+        if not objection(spec, model, size.classes) and _seconds(model, size) <= allowed:
+            return model
+    return None
+
+
+def _sources(size: Size) -> int:
+    return len(size.schema.numbers) + len(size.schema.categories)
 
 
 def _options(name: str, **fields: object) -> Options:
     return FAMILIES[name].options.model_validate({"type": name, **fields})
-
-
-def _accepted(model: Options, size: Size) -> bool:
-    return size.extras <= FAMILIES[model.type].accepts(model)
 
 
 def _seconds(model: Options, size: Size) -> float:

@@ -4,7 +4,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.core.arrays import Vector
-from foldwise.core.options import Options
 from foldwise.core.tasks import Task
 from foldwise.engines.base import Size
 from foldwise.errors import InvalidInput, Notice, quoted
@@ -12,7 +11,8 @@ from foldwise.families import FAMILIES
 from foldwise.metrics.definitions import METRICS, Deviance, metric_names
 from foldwise.model.target import few_values, guess_task
 from foldwise.tables.columns import Column, columns_of
-from foldwise.tuning.compatibility import has_log_link, objection, tweedie_power
+from foldwise.tuning.auto import automatic_models
+from foldwise.tuning.compatibility import has_log_link, tweedie_power
 from foldwise.tuning.spec import Auto, JobSpec
 
 # With a class this rare, never predicting it already gives an error rate that looks good.
@@ -93,8 +93,10 @@ def _implied_tasks(spec: JobSpec) -> dict[str, Task]:
 
 
 def resolve(spec: JobSpec, task: Task, size: Size, class_shares: Vector) -> JobSpec:
-    model = _automatic(spec, task, size) if isinstance(spec.model, Auto) else spec.model
-    spec = spec.model_copy(update={"task": task, "model": model})
+    if isinstance(spec.model, Auto):
+        rule = spec.select if "select" in spec.model_fields_set else "readable"
+        spec = spec.model_copy(update={"model": automatic_models(spec, size), "select": rule})
+    spec = spec.model_copy(update={"task": task})
     uncalibrated = [model.type for model in spec.models if not FAMILIES[model.type].logits]
     if uncalibrated:
         _check_uncalibrated(spec, uncalibrated[0])
@@ -143,13 +145,3 @@ def _check_uncalibrated(spec: JobSpec, name: str) -> None:
             f"A threshold needs probabilities, which {name} learns from held-out rows. Choose a "
             "cv.method other than none, or use logistic.",
         )
-
-
-def _automatic(spec: JobSpec, task: Task, size: Size) -> list[Options]:
-    families = [family for family in FAMILIES.values() if family.task in (task, None)]
-    # Classes are tuned on log loss by default: it keeps probabilities true, however rare a class.
-    if _needs_probabilities(spec) or (task == "classification" and not spec.metric):
-        families = [family for family in families if family.logits]
-    models = [options for family in families if (options := family.automatic(size))]
-    # If none can serve the spec, the first says why.
-    return [own for own in models if not objection(spec, own, size.classes)] or models[:1]

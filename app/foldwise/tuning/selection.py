@@ -6,11 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.core.options import FLEXIBILITY
+from foldwise.engines.linear_model import LinearFamily
 from foldwise.errors import TrainingFailed
-from foldwise.tuning.search import Candidate
+from foldwise.tuning.search import Candidate, mean_and_error
 
 # Scores this close, relative to their size, differ by rounding alone.
 _TIE = 1e-12
+# A model is clearly better if it gains a standard error of the folds' paired differences, held
+# between these shares of the error: many rows prove a trifle, and few cannot prove a real gain.
+_LEAST_GAIN, _SURE_GAIN = 0.002, 0.02
 
 
 class Selection(NamedTuple):
@@ -32,7 +36,9 @@ def select(candidates: Sequence[Candidate], rule: str) -> Selection:
     margin = np.nan_to_num(best.std_error) + _TIE * abs(best.loss)
     close = [other for other in _within(candidates, best, margin) if is_simpler(other, best)]
     one_se = min(close, key=flexibility, default=best)
-    chosen = best if rule == "best" else one_se
+    chosen = (
+        _readable(candidates, best) if rule == "readable" else one_se if rule == "one_se" else best
+    )
     return Selection(*map(candidates.index, (best, one_se, chosen)))
 
 
@@ -48,6 +54,28 @@ def is_simpler(candidate: Candidate, other: Candidate) -> bool:
         return False
     own, theirs = flexibility(candidate), flexibility(other)
     return own < theirs and (own[0] < theirs[0] or all(np.less_equal(own, theirs)))
+
+
+def _readable(candidates: Sequence[Candidate], best: Candidate) -> Candidate:
+    """Return the easiest to read that the best does not clearly beat."""
+    shortfall = best.search.scoring.definition.shortfall(best.score)
+    for level in range(_opacity(best)):
+        peers = (candidate for candidate in candidates if _opacity(candidate) == level)
+        if (rival := min(peers, key=lambda candidate: candidate.loss, default=None)) is not None:
+            error = mean_and_error((rival.validation - best.validation)[:, None])[1][0]
+            margin = np.clip(np.nan_to_num(error), _LEAST_GAIN * shortfall, _SURE_GAIN * shortfall)
+            if rival.loss <= best.loss + margin:
+                return rival
+    return best
+
+
+def _opacity(candidate: Candidate) -> int:
+    """Order models by how hard they are to read: lines, curves, polynomials, then kernels."""
+    if candidate.params.get("kernel"):
+        return 3
+    if candidate.params.get("degree", 1) > 1:
+        return 2
+    return int(not isinstance(candidate.search.family, LinearFamily))
 
 
 def _named(candidate: Candidate) -> dict[str, str]:

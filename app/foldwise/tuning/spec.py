@@ -133,7 +133,11 @@ class JobSpec(Strict):
     cv: CVSpec = CVSpec()
     test: TestSpec | None = None
     metric: MetricName | None = None
-    select: Literal["best", "one_se"] = "best"
+    select: Literal["best", "one_se", "readable"] = Field(
+        "best",
+        description="The best score; the simplest of its type within a standard error of it; or, "
+        "the default under `auto`, the easiest to read unless another is clearly better.",
+    )
     weights: str | None = Field(None, description="A column that acts as repeated rows.")
     exposure: str | None = Field(
         None, description="A column that multiplies the expected value, under a log link."
