@@ -30,7 +30,7 @@ def neglected_class(report: Report, positive: int) -> list[Concern]:
         f"little: always answering {quoted([matrix['classes'][shares.argmax()]])} gets "
         f"{shares.max():.1%}."
     )
-    return [Concern("imbalance", fact, _remedy(shares, positive))]
+    return [Concern("imbalance", fact, favour_small_class(shares, positive))]
 
 
 def weighted_probabilities(outcome: Outcome) -> list[Notice]:
@@ -44,13 +44,18 @@ def weighted_probabilities(outcome: Outcome) -> list[Notice]:
     return [Notice(code="weighted_probabilities", message=message)]
 
 
-def _remedy(shares: Vector, positive: int) -> Advice:
+def favour_small_class(totals: Vector, positive: int) -> Advice:
     """Advise another decision, and never other weights: those would bend the probabilities."""
-    if len(shares) > 2:
-        return Advice("To find that class, act on its probability from /predict, not on the label")
-    text = (
-        "To find that class, give costs for a false_positive and a false_negative, or a threshold"
-    )
+    if len(totals) > 2:
+        return Advice(
+            "To find a small class, act on its probability from /predict, not on the label"
+        )
+    text = "To find the small class, give the costs of both mistakes, or a threshold"
     return Advice(
-        text, {"threshold": float(f"{shares[positive]:.2g}"), "costs": None, "metric": None}
+        text,
+        {
+            "threshold": float(f"{totals[positive] / totals.sum():.2g}"),
+            "costs": None,
+            "metric": None,
+        },
     )

@@ -5,6 +5,8 @@ import numpy as np
 from foldwise.analysis.sample import merged
 from foldwise.core.arrays import Indices, Vector
 from foldwise.core.folds import Folds
+from foldwise.core.options import Options
+from foldwise.engines.problem import Problem
 from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.preparation import variant
 from foldwise.tuning.search import Search
@@ -25,9 +27,19 @@ def holdout(
     validation: Indices,
     weights: Vector | None = None,
 ) -> Search:
-    """Return the search with one fold, whose rows are `train` and then `validation`."""
-    parts = np.repeat([0, 1], [len(train), len(validation)])
-    rows, folds = np.concatenate([train, validation]), Folds(parts[None], 2, ordered=True)
     # Given the grid, the search need not read the rows to derive one.
     options = search.options.model_copy(update={name: search.axes[name] for name in search.derived})
-    return Search(variant(outcome.prepared.problem, rows, folds, weights), options)
+    return holdout_search(outcome.prepared.problem, options, train, validation, weights)
+
+
+def holdout_search(
+    problem: Problem,
+    options: Options,
+    train: Indices,
+    validation: Indices,
+    weights: Vector | None = None,
+) -> Search:
+    """Return a search with one fold, whose rows are `train` and then `validation`."""
+    parts = np.repeat([0, 1], [len(train), len(validation)])
+    rows, folds = np.concatenate([train, validation]), Folds(parts[None], 2, ordered=True)
+    return Search(variant(problem, rows, folds, weights), options)

@@ -1,19 +1,102 @@
-"""The additive model as the strong probe, on as many rows as the job's own cost allows."""
+"""The additive model as the strong probe, on as many rows as the job's own cost allows.
 
+Costs are estimates, never the clock, so that a job's verdict is the same on every run.
+"""
+
+from dataclasses import replace
 from typing import Any
 
-from foldwise.analysis.sample import Sample
-from foldwise.analysis.verdict.probes import Probe
+import numpy as np
+
+from foldwise.analysis.studies.holdout import holdout_search, outer_folds
+from foldwise.analysis.verdict.probes import Probe, evens_classes
+from foldwise.core.options import Options
+from foldwise.errors import TrainingFailed
+from foldwise.families import FAMILIES
 from foldwise.tuning.outcome import Outcome
+from foldwise.tuning.splits import some_rows
 
-
-def needs_additive(outcome: Outcome, sample: Sample) -> bool:
-    return False
-
-
-def additive_probe(outcome: Outcome, urgent: bool) -> tuple[Probe | None, bool]:
-    return None, False
+# The probe may take this share of the job's time or, for a model that needs it, these seconds.
+_SHARE, _SECONDS = 0.05, 0.12
+# On fewer rows it finds no more than the quick probes do.
+_FEWEST_ROWS = 300
+# It is scored on this many held-out rows, if the folds and the time allow.
+_SCORED_ROWS = 3000
+# It is not begun, or is given up, with only this share of the time limit left.
+_RESERVED = 0.2
+_LOSSES = {1: "poisson", 2: "gamma"}
 
 
 def stronger_additive(outcome: Outcome) -> dict[str, Any] | None:
-    return None
+    """Return the options of the next additive model that the search did not try, if any is left."""
+    tried = [model for model in outcome.prepared.spec.models if model.type == "additive"]
+    paired = [model for model in tried if model.pairs == "auto"]
+    if any(model.has_kernel for model in paired) or (
+        paired and outcome.selected.type != "additive"
+    ):
+        return None
+    options: dict[str, Any] = {"kernel": True} if paired else {}
+    if power := outcome.scoring.power:
+        options |= (
+            {"loss": _LOSSES[int(power)]}
+            if power in _LOSSES
+            else {"loss": "tweedie", "power": power}
+        )
+    return options
+
+
+def needs_additive(outcome: Outcome) -> bool:
+    """Whether the model bends more than the quick probes do, so that they cannot vouch for it."""
+    params = outcome.selected.params
+    straight = params.get("degree", 1) == 1 and params.get("kernel", "linear") == "linear"
+    enough = outcome.prepared.size.rows >= 2 * _FEWEST_ROWS
+    return enough and not straight and stronger_additive(outcome) is not None
+
+
+def additive_probe(outcome: Outcome) -> tuple[Probe | None, bool]:
+    """Return the probe, if one is affordable, and whether it had half of the model's rows."""
+    if (fields := stronger_additive(outcome)) is None:
+        return None, False
+    options = FAMILIES["additive"].options.model_validate({"type": "additive", **fields})
+    size, allowed = outcome.prepared.size, _allowed_seconds(outcome)
+    rows = size.rows - size.rows // max(size.folds // outcome.prepared.spec.cv.repeats, 2)
+    for halvings in range(max(rows // _FEWEST_ROWS, 0).bit_length()):
+        cost = FAMILIES["additive"].cost(options, replace(size, rows=rows >> halvings, folds=0))
+        if cost.seconds <= allowed and cost.memory <= size.budget.memory / 2:
+            try:
+                with outcome.prepared.problem.context.leaving(_RESERVED):
+                    fits = int(allowed / max(cost.seconds, 1e-3))
+                    return _cross_validate(outcome, options, rows >> halvings, fits), halvings < 2
+            except TrainingFailed:
+                break
+    return None, False
+
+
+def _allowed_seconds(outcome: Outcome) -> float:
+    spec, size = outcome.prepared.spec, outcome.prepared.size
+    job = sum(FAMILIES[model.type].cost(model, size).seconds for model in spec.models)
+    # The job has all the threads, and one fit of the probe mostly one.
+    return max(_SHARE * job / 2, _SECONDS * needs_additive(outcome))
+
+
+def _cross_validate(outcome: Outcome, options: Options, most_rows: int, fits: int) -> Probe:
+    problem, folds = outcome.prepared.problem, outer_folds(outcome)
+    if evens_classes(outcome):
+        problem = replace(problem, class_weight="balanced")
+    rows, outputs, scores = [], [], []
+    for fold in list(reversed(range(len(folds))))[:fits]:
+        train, held = folds.train(fold), folds.validation(fold)
+        train, held = (
+            train[some_rows(len(train), most_rows)],
+            held[some_rows(len(held), _SCORED_ROWS)],
+        )
+        search = holdout_search(problem, options, train, held)
+        [fit] = search.run()
+        rows.append(held)
+        outputs.append(search.sweep.outputs([fit.params], 0)[0])
+        scores.append(fit.train_mean)
+        if sum(map(len, rows)) >= _SCORED_ROWS:
+            break
+    held = np.concatenate(rows)
+    training = float(np.mean(scores))
+    return Probe("additive", held, np.concatenate(outputs), training, problem.fit_weights(held))

@@ -10,6 +10,7 @@ from foldwise.analysis.changes import (
     changed_preprocessing,
     other_model,
 )
+from foldwise.analysis.checks.imbalance import favour_small_class
 from foldwise.analysis.verdict.additive import stronger_additive
 from foldwise.analysis.verdict.decision import Finding
 from foldwise.analysis.verdict.probes import evens_classes
@@ -36,11 +37,11 @@ def advise(finding: Finding, outcome: Outcome) -> Iterator[Advice]:
     elif finding.verdict == "overfitting":
         yield from _simplify(finding, outcome)
     elif finding.verdict == "underfitting":
-        yield from _follow_time(outcome)
-        yield from _bend(finding, outcome) if finding.curved else _tune(outcome)
+        if finding.drifts:
+            yield _follow_time(outcome)
         if evens_classes(outcome) and finding.winner and not finding.curved:
-            text = "Weigh the classes equally, if labels matter more than probabilities"
-            yield Advice(text, {"class_weight": "balanced"})
+            yield favour_small_class(outcome.scoring.class_totals, outcome.scoring.positive)
+        yield from _bend(finding, outcome) if finding.curved else _tune(outcome)
     elif finding.unprobed:
         yield from _additive(outcome, "Compare it with curves and pairs")
 
@@ -133,11 +134,11 @@ def _additive(outcome: Outcome, text: str) -> Iterator[Advice]:
         yield Advice(text, other_model(outcome, "additive", **options))
 
 
-def _follow_time(outcome: Outcome) -> Iterator[Advice]:
-    spec, features = outcome.prepared.spec, [column.name for column in outcome.model.schema.columns]
-    if spec.cv.method == "time" and spec.cv.column not in (None, *features, *spec.exclude):
-        text = "If the target drifts, make the time a feature"
-        yield Advice(text, {"features": [*features, spec.cv.column]})
+def _follow_time(outcome: Outcome) -> Advice:
+    time, features = outcome.prepared.spec.cv.column, [c.name for c in outcome.model.schema.columns]
+    if time is None or time in features:
+        return Advice("Add the target's recent values as columns, or train on later rows only")
+    return Advice("Make the time a feature", {"features": [*features, time], "exclude": None})
 
 
 def _logarithms(finding: Finding, outcome: Outcome) -> Iterator[Advice]:

@@ -8,13 +8,15 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from foldwise.analysis.sample import Sample
 from foldwise.analysis.verdict.additive import additive_probe, needs_additive
 from foldwise.analysis.verdict.comparison import CERTAIN, CLEAR, HINT
 from foldwise.analysis.verdict.least_squares import Effect
-from foldwise.analysis.verdict.probes import quick_probes
+from foldwise.analysis.verdict.probes import evens_classes, quick_probes
 from foldwise.analysis.verdict.signal import label_signal, model_signal, probe_signal
-from foldwise.analysis.verdict.trial import Trial, probe_judge, run_trial, tried_simpler
+from foldwise.analysis.verdict.trial import Trial, memorises, probe_judge, run_trial, tried_simpler
 from foldwise.model.answers import Verdict
 from foldwise.tuning.outcome import Outcome
 
@@ -42,6 +44,12 @@ class Finding:
     faint: bool = False  # whether the model beats the constant only narrowly
     unprobed: bool = False  # whether the additive probe was needed, but would have cost too much
 
+    @property
+    def drifts(self) -> bool:
+        """Whether, in time folds, the probe wins by carrying the model's past errors forward."""
+        extended = self.winner is not None and self.winner.probe.name == "extended"
+        return extended and self.sample.folds.ordered and not self.curved
+
 
 def judge_fit(outcome: Outcome, sample: Sample, baseline: float | None) -> Finding:
     """Start with what costs milliseconds, and spend more only while the verdict is in doubt."""
@@ -50,10 +58,10 @@ def judge_fit(outcome: Outcome, sample: Sample, baseline: float | None) -> Findi
     if not finding.sure and rows > _PROBED_ROWS:
         sample = Sample.draw(sample.problem, _CLOSER_LOOK) if len(sample.rows) < rows else sample
         finding = case.decide(sample, _quick_trials(outcome, sample, len(sample.rows)))
-    if finding.winner and finding.sure:
+    needed = finding.verdict == "good_fit" and needs_additive(outcome)
+    if finding.sure and not needed:
         return finding
-    needed = needs_additive(outcome, sample)
-    probe, whole = additive_probe(outcome, urgent=needed or not finding.sure)
+    probe, whole = additive_probe(outcome)
     if probe:
         finding = case.decide(sample, [*finding.trials, run_trial(outcome, probe)])
     if finding.verdict == "good_fit" and needed and not whole:
@@ -107,6 +115,7 @@ class _Case:
         curved = self._is_curved(winner, trials[0])
         # If simpler settings were tried and lost, a wide gap is the price of a missing shape.
         too_flexible = winner.simpler and not (curved and tried_simpler(self.outcome))
+        too_flexible &= not evens_classes(self.outcome) or memorises(self.outcome)
         verdict: Verdict = "overfitting" if too_flexible else "underfitting"
         sure = winner.gain.z >= CERTAIN
         named = _winner([trial for trial in trials if trial.probe.effects])
@@ -117,11 +126,9 @@ class _Case:
             return False
         if not straight.clear:
             return winner.probe.name == "additive" or bool(_main_effects(winner))
-        if winner.probe.name == "additive":
-            return winner.gain.share * (1 - _CURVED) > straight.gain.share
         judge, rows = probe_judge(self.outcome), straight.probe.rows
-        if len(rows) != len(winner.probe.rows):
-            return bool(_main_effects(winner))
+        if not np.array_equal(rows, winner.probe.rows):
+            return winner.gain.share * (1 - _CURVED) > straight.gain.share
         plain, own = (judge.losses(trial.probe.outputs, rows) for trial in (straight, winner))
         beyond = judge.compare(plain, own, rows)
         return beyond.z >= CLEAR and beyond.saved >= _CURVED * winner.gain.saved

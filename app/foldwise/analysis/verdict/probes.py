@@ -21,6 +21,8 @@ from foldwise.tuning.outcome import Outcome
 # The least curvature granted to a row, as a share of the mean: it bounds that row's step.
 _FLATTEST = 0.1
 _STRETCHINGS = 4
+# Classes are uneven where one has this many times the weight of another.
+_UNEVEN = 2
 
 Fitter = Callable[[Matrix, Matrix, Vector], Fitted]
 
@@ -51,10 +53,12 @@ def quick_probes(outcome: Outcome, sample: Sample, enough: int) -> list[Probe]:
 
 
 def evens_classes(outcome: Outcome) -> bool:
-    """Whether the metric rewards weighing the classes equally, which the spec does not do."""
+    """Whether the metric rewards weighing uneven classes equally, which the spec does not do."""
     scoring, spec = outcome.prepared.scoring, outcome.prepared.spec
     rewarded = scoring.definition.balanced and scoring.definition.reads == "labels"
-    return rewarded and scoring.threshold is None and spec.class_weight is None
+    if not rewarded or scoring.threshold is not None or spec.class_weight is not None:
+        return False
+    return bool(scoring.class_totals.max() > _UNEVEN * scoring.class_totals.min())
 
 
 def _fit_weights(outcome: Outcome, rows: Indices) -> Vector:

@@ -53,7 +53,7 @@ def run_trial(outcome: Outcome, probe: Probe) -> Trial:
     simpler = _leads_by_simplicity(outcome, trial)
     worthwhile = gain.share >= (_WORTHWHILE_IF_SIMPLER if simpler else _WORTHWHILE)
     hinted = worthwhile and gain.z >= HINT
-    clear = hinted and (gain.z >= CLEAR or (simpler and _memorises(outcome)))
+    clear = hinted and (gain.z >= CLEAR or (simpler and memorises(outcome)))
     gross = gain.share >= GROSS and not scoring.classes
     return trial._replace(simpler=simpler, hinted=hinted, clear=bool(clear or gross))
 
@@ -69,7 +69,7 @@ def _best_share(outcome: Outcome) -> float:
     return float((least / own if own > 0 else 1.0) ** metric.exponent)
 
 
-def _memorises(outcome: Outcome) -> bool:
+def memorises(outcome: Outcome) -> bool:
     selected, shortfall = outcome.selected, outcome.scoring.definition.shortfall
     far = shortfall(selected.train_mean) < _MEMORISED * shortfall(selected.score)
     return far and not tried_simpler(outcome)

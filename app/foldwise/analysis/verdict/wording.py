@@ -47,7 +47,7 @@ def explain(
         verdict=finding.verdict,
         confidence="high" if finding.sure and not codes & _FIRST.keys() else "low",
         reason=" ".join(reason),
-        advice=list(map(str, advice)),
+        advice=list(dict.fromkeys(map(str, advice))),
         probes=[_probe(trial) for trial in finding.trials],
         next_spec=change and written(outcome.prepared.spec, change),
     )
@@ -99,6 +99,8 @@ def _defeat(finding: Finding, winner: Trial, outcome: Outcome) -> str:
         )
     if finding.curved:
         return f"A probe with {_effects(finding)} {scores}: the model lacks that structure."
+    if finding.drifts:
+        return f"A probe that corrects for its past errors {scores}: the target drifts over time."
     probe = "weighs the classes equally" if evens_classes(outcome) else "is held back less"
     return f"A probe that {probe} {scores}: the model leaves part of the signal unused."
 
