@@ -53,6 +53,10 @@ DRAWS = {
         (LOG, "fading noise"),
         (LINEAR | {"cv": {"method": "loo"}}, "counts"),
         (LINEAR | {"cv": {"method": "time"}}, "prices"),
+        ({"model": "poisson"}, "counts"),
+        ({"model": "gamma"}, "fading noise"),
+        ({"model": "tweedie"}, "claims"),
+        ({"model": "additive"}, "prices"),
         ({"model": {"type": "svr", "C": 1, "gamma": 0.1}}, "prices"),
     ],
 )

@@ -5,9 +5,13 @@ import time
 import numpy as np
 import pytest
 
+from foldwise.core.context import Budget
 from foldwise.errors import TrainingFailed
+from foldwise.training import train, train_piece
+from foldwise.tuning import pieces
 from foldwise.tuning.search import Search
-from tests.support import numeric_frame, run, warning_codes
+from foldwise.tuning.spec import JobSpec
+from tests.support import as_table, numeric_frame, run, warning_codes
 
 RIDGE, LASSO = {"type": "ridge", "alpha": [1, 2, 3, 4, 5]}, {"type": "lasso", "alpha": [0.5, 1]}
 
@@ -59,6 +63,19 @@ def test_near_the_time_limit_the_best_so_far_is_kept(monkeypatch):
     trained = run(spec, numeric_frame())
     assert trained.description["type"] == "lasso"
     assert warning_codes(trained) >= {"search_stopped", "diagnostic_failed"}
+
+
+def test_a_job_in_pieces_counts_the_time_that_they_took(monkeypatch):
+    monkeypatch.setattr(
+        pieces, "folds_per_piece", lambda _, options, *rest: options.type == "ridge"
+    )
+    spec = JobSpec(target="y", model=[LASSO, RIDGE], timeout_seconds=1000)
+    job = spec, as_table(numeric_frame()), None
+    done = [train_piece(*job, Budget(spent=spent), i) for i, spent in enumerate([0, 500, 800])]
+    assert [bool(piece["results"]) for piece in done] == [True, True, False]
+    trained = train(*job, Budget(spent=800), pieces=done)
+    assert trained.description["type"] == "lasso"
+    assert "search_stopped" in warning_codes(trained)
 
 
 @pytest.mark.parametrize("cv", [{"method": "loo"}, {"folds": 40}])

@@ -4,6 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from foldwise.errors import Notice
+from foldwise.tuning.compatibility import objection
 from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.spec import JobSpec
 
@@ -35,6 +36,15 @@ def written(spec: JobSpec, change: dict[str, Any]) -> dict[str, Any]:
     inferred = {"method"} if "cv.method" in spec.inferred else set()
     fields["cv"] = spec.cv.model_dump(exclude_none=True, exclude=inferred)
     return {name: value for name, value in (fields | change).items() if value is not None}
+
+
+def is_sendable(advice: Advice, outcome: Outcome) -> bool:
+    """Whether the rest of the spec allows the change, as `monotone` does not a higher degree."""
+    if advice.change is None:
+        return True
+    spec = JobSpec.model_validate(written(outcome.prepared.spec, advice.change))
+    models = (model for model in spec.models if model.type != "auto")
+    return not any(objection(spec, model, outcome.prepared.size.classes) for model in models)
 
 
 def changed_model(outcome: Outcome, **changes: Any) -> dict[str, Any]:

@@ -22,6 +22,7 @@ class Budget:
     threads: int = 2
     memory: int = 4 * 2**30
     candidates: int = 10_000
+    spent: float = 0  # seconds of the time limit that the job's earlier pieces took
 
 
 @dataclass
@@ -44,12 +45,12 @@ class Context:
 
     @property
     def seconds_left(self) -> float:
-        return self.timeout - (time.monotonic() - self._started)
+        return self.timeout - self.budget.spent - (time.monotonic() - self._started)
 
     @contextmanager
     def leaving(self, share: float) -> Iterator[None]:
         """Run optional work, which fails with `too_slow` once only this share of time is left."""
-        self.deadline = self._started + (1 - share) * self.timeout
+        self.deadline = time.monotonic() + self.seconds_left - share * self.timeout
         try:
             self.advance(0)
             yield

@@ -20,6 +20,7 @@ class Task:
     pieces: int
     piece: int | None
     model: str  # The id to give the model: a new one at every try.
+    spent: float = 0  # The seconds that the job's other pieces have taken.
 
 
 Outcome: TypeAlias = Draft | FoldwiseError | None

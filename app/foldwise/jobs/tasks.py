@@ -4,6 +4,7 @@ import gc
 import logging
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 from multiprocessing.connection import Connection
 from typing import TypeVar
@@ -68,13 +69,16 @@ class Trainer:
 
     def _train(self, task: Task) -> Outcome:
         test_table = None if task.test_dataset is None else self._open(task, task.test_dataset)
-        inputs = JobSpec.model_validate(task.spec), self._open(task, task.dataset), test_table
+        # With its table's id, the report's `next_spec` can be sent as it stands.
+        spec = JobSpec.model_validate(task.spec | {"dataset": task.dataset})
+        budget = replace(self._budget, spent=task.spent)
+        inputs = spec, self._open(task, task.dataset), test_table
         if task.piece is not None:
-            piece = training.train_piece(*inputs, self._budget, task.piece)
+            piece = training.train_piece(*inputs, budget, task.piece)
             self._with_blobs(files.save_piece, task.job, task.piece, piece)
             return None
         pieces = list(self._pieces(task))
-        trained = training.train(*inputs, self._budget, self._report, pieces)
+        trained = training.train(*inputs, budget, self._report, pieces)
         return self._with_blobs(files.save_model, task.model, trained)
 
     def _open(self, task: Task, dataset: str) -> pa.Table:

@@ -50,6 +50,10 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
         return numbers_among(self.missing) if self.type == "number" else []
 
     @property
+    def is_date(self) -> bool:
+        return self.type == "datetime" and not self.clock
+
+    @property
     def holds_labels(self) -> bool:
         return self.type in ("category", "text")
 

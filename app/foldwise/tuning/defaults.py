@@ -25,7 +25,7 @@ def with_time_column(spec: JobSpec, table: pa.Table) -> JobSpec:
     """Let the table's one date order time folds that name no column."""
     if spec.cv.method != "time" or spec.cv.column is not None:
         return spec
-    dated = (column.name for column in columns_of(table.schema) if column.type == "datetime")
+    dated = (column.name for column in columns_of(table.schema) if column.is_date)
     dates = [name for name in dated if len(set(pc.min_max(table[name]).as_py().values())) > 1]
     if len(dates) > 1:
         raise InvalidInput(

@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +17,7 @@ from foldwise.metrics.calibration import calibrate
 from foldwise.metrics.scoring import Scoring
 from foldwise.model.fitted import Model
 from foldwise.model.intervals import Intervals, Residuals
-from foldwise.tuning.pieces import adopt_pieces
+from foldwise.tuning.pieces import RESERVED, adopt_pieces
 from foldwise.tuning.preparation import Prepared
 from foldwise.tuning.search import Candidate, Search
 from foldwise.tuning.selection import Selection, select
@@ -26,8 +25,6 @@ from foldwise.tuning.splits import some_rows
 
 # Intervals are learned from so many held-out rows, enough for those of up to 99.98%.
 _MOST_RESIDUALS = 20_000
-# The share of the time limit that is kept for the refit and the report.
-_RESERVED = 0.3
 # After so many of a search's refits have failed, its other candidates would too.
 _MOST_REFITS = 3
 
@@ -88,14 +85,14 @@ def _run(searches: list[Search], notices: list[Notice]) -> list[Candidate]:
     for search in searches:
         usable = any(candidate.loss < np.inf for candidate in candidates)
         try:
-            with search.problem.context.leaving(_RESERVED) if usable else nullcontext():
+            with search.problem.context.leaving(RESERVED if usable else -np.inf):
                 candidates += search.run()
         except TrainingFailed as error:
             candidates += search.scored
             failures.append(error)
             message = (
-                f"The search of {search.options.type} stopped after {len(search.scored):,} "
-                f"candidates, and the best so far of all the models was selected. {error}"
+                f"The search of {search.options.type} was stopped, and the best of the candidates "
+                f"scored so far was selected. {error}"
             )
             notices.append(Notice(code="search_stopped", message=message))
     if failures and all(candidate.loss == np.inf for candidate in candidates):

@@ -8,16 +8,20 @@ how a job is cut never changes its answer.
 import math
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 from foldwise.core.arrays import cut
 from foldwise.core.options import Options, Params, group_by
 from foldwise.engines.base import Engine, Size
+from foldwise.errors import TrainingFailed
 from foldwise.families import FAMILIES
 from foldwise.tuning.preparation import Prepared
 from foldwise.tuning.search import Search
 from foldwise.tuning.spec import JobSpec
 
+# The share of the time limit that a search leaves for the refit and the report.
+RESERVED = 0.3
 # A piece must last this many times the shared work that it repeats.
 _WORTH_REPEATING = 10
 # Each piece is a queued workflow and a blob, so one model has about this many at most.
@@ -63,8 +67,12 @@ def compute_piece(prepared: Prepared, index: int) -> dict[str, Any]:
     search = Search(prepared.problem, prepared.spec.models[piece.model])
     engine, started = search.sweep.engine, time.monotonic()
     groups = _groups(type(engine), search.options.grid(search.axes))
-    search.sweep.fit(engine.paths(groups[piece.group]), piece.folds)
-    prepared.problem.context.check_pace(started, 1 / len(pieces))
+    context = prepared.problem.context
+    # The job can do without any model but its first. The final run says what was given up.
+    with suppress(TrainingFailed) if piece.model else nullcontext():
+        with context.leaving(RESERVED if piece.model else -math.inf):
+            search.sweep.fit(engine.paths(groups[piece.group]), piece.folds)
+        context.check_pace(started, 1 / len(pieces))
     return {"model": piece.model, "results": search.sweep.results()}
 
 

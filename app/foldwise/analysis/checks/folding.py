@@ -74,7 +74,7 @@ def _order(prepared: Prepared, sample: Sample) -> list[Notice]:
 
 
 def _dates(columns: Sequence[Column], table: pa.Table) -> list[Notice]:
-    dated = (column.name for column in columns if column.type == "datetime")
+    dated = (column.name for column in columns if column.is_date)
     for name in (name for name in dated if table[name].null_count < len(table)):
         first, last = (np.datetime64(end.value, "us") for end in pc.min_max(table[name]).values())
         if first != last:

@@ -19,6 +19,8 @@ def unsuited_link(outcome: Outcome) -> list[Concern]:
     scoring = outcome.scoring
     if outcome.held_out is None or scoring.classes or scoring.power or scoring.target.min() < 0:
         return []
+    if outcome.prepared.spec.offset and not scoring.log_target:
+        return []  # It would mean something else under a log link.
     scoring, outputs = scoring.pooled(outcome.held_out[:1])
     predicted, mean = scoring.predicted(outputs), scoring.mean(scoring.target)
     name = f'"{outcome.prepared.spec.target}"'

@@ -24,7 +24,7 @@ _FEWEST_ROWS = 300
 _SCORED_ROWS = 3000
 # It is not begun, or is given up, with only this share of the time limit left.
 _RESERVED = 0.2
-_LOSSES = {1: "poisson", 2: "gamma"}
+_LOSSES = {1.0: "poisson", 1.5: "tweedie", 2.0: "gamma"}
 
 
 def stronger_additive(outcome: Outcome) -> dict[str, Any] | None:
@@ -37,11 +37,8 @@ def stronger_additive(outcome: Outcome) -> dict[str, Any] | None:
         return None
     options: dict[str, Any] = {"kernel": True} if paired else {}
     if power := outcome.scoring.power:
-        options |= (
-            {"loss": _LOSSES[int(power)]}
-            if power in _LOSSES
-            else {"loss": "tweedie", "power": power}
-        )
+        options["loss"] = _LOSSES.get(power, "tweedie")
+        options |= {} if power in _LOSSES else {"power": power}
     return options
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from foldwise.analysis.changes import Advice, Concern, written
+from foldwise.analysis.changes import Advice, Concern, is_sendable, written
 from foldwise.analysis.figures import figure
 from foldwise.analysis.verdict.advice import advise, last_resort
 from foldwise.analysis.verdict.decision import Finding
@@ -39,6 +39,7 @@ def explain(
     # What a probe has shown to be better comes before what may be.
     own, others = list(advise(finding, outcome)), [concern.advice for concern in concerns]
     remedies = own + others if finding.winner else others + own
+    remedies = [remedy for remedy in remedies if is_sendable(remedy, outcome)]
     advice = [*_first(outcome, codes), *remedies]
     if not remedies and not (advice and finding.verdict == "good_fit"):
         advice.append(last_resort(finding, outcome))
