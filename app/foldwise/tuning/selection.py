@@ -12,9 +12,9 @@ from foldwise.tuning.search import Candidate, mean_and_error
 
 # Scores this close, relative to their size, differ by rounding alone.
 _TIE = 1e-12
-# A model is clearly better if it gains a standard error of the folds' paired differences, held
+# A model is clearly better if it gains two standard errors of the folds' differences, held
 # between these shares of the error: many rows prove a trifle, and few cannot prove a real gain.
-_LEAST_GAIN, _SURE_GAIN = 0.002, 0.02
+_LEAST_GAIN, _SURE_GAIN = 0.005, 0.02
 
 
 class Selection(NamedTuple):
@@ -62,7 +62,7 @@ def _readable(candidates: Sequence[Candidate], best: Candidate) -> Candidate:
     for level in range(_opacity(best)):
         peers = (candidate for candidate in candidates if _opacity(candidate) == level)
         if (rival := min(peers, key=lambda candidate: candidate.loss, default=None)) is not None:
-            error = mean_and_error((rival.validation - best.validation)[:, None])[1][0]
+            error = 2 * mean_and_error((rival.validation - best.validation)[:, None])[1][0]
             margin = np.clip(np.nan_to_num(error), _LEAST_GAIN * shortfall, _SURE_GAIN * shortfall)
             if rival.loss <= best.loss + margin:
                 return rival
