@@ -34,7 +34,7 @@ class Sample:
 
     @classmethod
     def draw(cls, problem: Problem, times: int = 1) -> Self:
-        layout = Layout(problem.design.schema)
+        layout = Layout(problem.design.narrowed().schema)
         affordable = _MOST_CELLS // max(layout.size, 1)
         fewest = min(_FEWEST_ROWS, _OVERDRAFT * affordable + 1)
         count = max(times * min(affordable, _MOST_ROWS), fewest)
@@ -42,7 +42,7 @@ class Sample:
 
     @classmethod
     def of(cls, problem: Problem, layout: Layout, rows: Indices) -> Self:
-        block = problem.design.read(rows)
+        block = problem.design.narrowed().read(rows)
         return cls(problem, rows, block, layout, _standardised(layout, block))
 
     @cached_property

@@ -113,6 +113,16 @@ class Engine(ABC):
         return True
 
     @classmethod
+    def takes_sparse(cls, options: Any) -> bool:
+        """Whether it can fit this model on the terms of sparse and text columns."""
+        return False
+
+    @classmethod
+    def takes_text(cls, options: Any) -> bool:
+        """Whether this model should get free text, and thousands of levels, by default."""
+        return cls.takes_sparse(options)
+
+    @classmethod
     @abstractmethod
     def cost(cls, options: Any, size: Size) -> Cost:
         """Estimate the whole sweep and the refit."""

@@ -19,6 +19,7 @@ _WEAKEST_ROWS = 0.4
 _DEPTH, _WIDE_DEPTH = 1e-3, 1e-2
 # With little or no L1 part, a grid starts as if the mix had this much.
 _SMALLEST_SQUARED_RATIO, _SMALLEST_RATIO = 1e-2, 1e-3
+_SAMPLE_ROWS = 1000
 
 
 def ridge_alphas(engine: LinearEngine) -> Span:
@@ -51,7 +52,7 @@ def alphas(engine: LinearEngine) -> Span:
 def _strengths(engine: LinearEngine) -> Span:
     """Span the ridges and the lassos that the mixes call for, against the sum of the losses."""
     problem, ratios = engine.problem, engine.options.axes().get("l1_ratio", [0])
-    variances, ends = _variances(problem), list[float]()
+    variances, ends = term_variances(problem), list[float]()
     lassos = [ratio for ratio in ratios if ratio > 0]
     # With a lasso in every mix, the lasso's own span covers all that changes.
     if min(ratios) == 0:
@@ -86,10 +87,23 @@ def _typical_curvature(engine: LinearEngine, weights: Vector) -> float:
     return float(curvature.sum() / weights.sum())
 
 
-def _variances(problem: Problem) -> Vector:
+def term_variances(problem: Problem) -> Vector:
+    """Return each varying number's; a level, a word or an index counts as its square if present."""
     summary = problem.summary(None)
     divisor = summary.scaling(problem.scale)[1]
     variances = (summary.squares / summary.weight / divisor**2)[summary.high > summary.low]
+    variances = np.append(variances, _sparse_squares(problem))
     return np.append(
         variances, [1.0] * bool(problem.design.schema.categories or not len(variances))
     )
+
+
+def _sparse_squares(problem: Problem) -> list[float]:
+    if not (groups := problem.layout().sourced_groups):
+        return []
+    encoder, size = problem.encoder(problem.layout(), None), problem.design.size
+    block = problem.design.read(slice(0, size, 1 + size // _SAMPLE_ROWS))
+    values = (group.entries(block, encoder).values for group, _ in groups)
+    squares = [float(np.square(own).mean()) for own in values if own.any()]
+    # Scaled to a variance of 1, a rare term is large wherever it is present.
+    return squares if problem.scale == "none" else [min(own, 1.0) for own in squares]

@@ -21,6 +21,8 @@ from foldwise.terms.term_map import in_data_units
 # A chart of the coefficient path is unreadable with more lines, and smooth with these points.
 _PATH_TERMS = 30
 PATH_POINTS = 30
+# Of a text or sparse column's terms, a description lists at most these. Exports hold them all.
+_LISTED_TERMS = 5000
 
 
 class Uncertainty(NamedTuple):
@@ -67,11 +69,12 @@ def describe_coefficients(
     uncertainty: Uncertainty | None = None,
 ) -> list[dict[str, Any]]:
     """List coefficients of shape (width, 1 + terms) in the data's units and the users' order."""
-    order = np.concatenate([[0], 1 + encoder.layout.order])
-    names = ["(intercept)", *encoder.layout.names]
-    entries = []
-    for output, values in enumerate(in_data_units(encoder, coefficients.T).T[:, order]):
-        fields: dict[str, Sequence[Any]] = {"term": [names[term] for term in order]}
+    layout, entries = encoder.layout, []
+    for output, restated in enumerate(in_data_units(encoder, coefficients.T).T):
+        terms = layout.listed(coefficients[output, 1:], -(-_LISTED_TERMS // len(coefficients)))
+        order = np.concatenate([[0], 1 + terms])
+        values, names = restated[order], map(layout.names.__getitem__, terms.tolist())
+        fields: dict[str, Sequence[Any]] = {"term": ["(intercept)", *names]}
         fields["value"] = (values + 0.0).tolist()
         if len(classes) > 2:
             fields["class"] = [classes[output]] * len(order)
@@ -90,7 +93,9 @@ def describe_path(
     """Report the largest terms' weights, shape (values, terms), along one hyperparameter."""
     # By their size in the selected model: under a weak penalty, rare levels outgrow what matters.
     nearest = min(int(np.searchsorted(values, selected)), len(values) - 1)
-    largest = np.lexsort([-np.abs(path).sum(axis=0), -np.abs(path[nearest])])[:_PATH_TERMS]
+    totals = np.abs(path).sum(axis=0)
+    shown = np.flatnonzero(totals) if layout.schema.sparse else np.arange(len(totals))
+    largest = shown[np.lexsort([-totals[shown], -np.abs(path[nearest, shown])])[:_PATH_TERMS]]
     terms = [{"term": layout.names[term], "values": path[:, term].tolist()} for term in largest]
     return {"coefficient_path": {"parameter": name, "values": list(values), "terms": terms}}
 
@@ -98,7 +103,8 @@ def describe_path(
 def describe_stability(layout: Layout, weights: Matrix) -> dict[str, Any]:
     """Report how often each term is kept, from weights of shape (folds, terms)."""
     shares = np.mean(weights != 0, axis=0)
-    kept = [term for term in np.argsort(-shares, kind="stable") if shares[term] > 0]
+    kept = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
+    kept = kept[:_LISTED_TERMS] if layout.schema.sparse else kept
     return {"stability": [{"term": layout.names[t], "kept": float(shares[t])} for t in kept]}
 
 

@@ -15,6 +15,7 @@ from foldwise.core.options import (
 from foldwise.engines.gram.engine import GramEngine
 from foldwise.engines.linear_grids import lasso_alphas
 from foldwise.engines.linear_model import LinearFamily
+from foldwise.engines.sparse.engine import SparseEngine
 from foldwise.losses import Loss, Squared
 from foldwise.penalties import Penalty
 
@@ -43,7 +44,10 @@ class LassoOptions(Options):
 class ElasticNet(LinearFamily):
     options: ClassVar[type[Options]] = ElasticNetOptions
     task = "regression"
-    engines = (GramEngine,)
+    engines = (
+        SparseEngine,
+        GramEngine,
+    )
     drops_first_level = False
 
     def loss(self, options: Any, classes: int) -> Loss:

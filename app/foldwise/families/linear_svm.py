@@ -10,6 +10,7 @@ from foldwise.engines.base import Decision
 from foldwise.engines.linear_grids import costs
 from foldwise.engines.linear_model import LinearFamily
 from foldwise.engines.newton.margin import MarginEngine, weight_lengths
+from foldwise.engines.sparse.engine import SparseMarginEngine
 from foldwise.losses import Loss, SquaredHinge
 from foldwise.penalties import Penalty
 from foldwise.terms.design import Block
@@ -28,7 +29,7 @@ class LinearSVMOptions(Options):
 class LinearSVM(LinearFamily):
     options = LinearSVMOptions
     task = "classification"
-    engines = (MarginEngine,)
+    engines = (SparseMarginEngine, MarginEngine)
     drops_first_level = False
 
     def loss(self, options: Any, classes: int) -> Loss:

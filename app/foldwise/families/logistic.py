@@ -9,6 +9,7 @@ from foldwise.engines.descent import DescentOptions
 from foldwise.engines.linear_grids import costs
 from foldwise.engines.linear_model import LinearFamily
 from foldwise.engines.newton.logistic import LogisticDescentEngine, LogisticEngine
+from foldwise.engines.sparse.engine import SparseEngine
 from foldwise.losses import Loss, log_loss
 from foldwise.penalties import Penalty
 
@@ -29,7 +30,7 @@ class LogisticOptions(DescentOptions):
 class Logistic(LinearFamily):
     options = LogisticOptions
     task = "classification"
-    engines = (LogisticDescentEngine, LogisticEngine)
+    engines = (SparseEngine, LogisticDescentEngine, LogisticEngine)
     logits = True
 
     def loss(self, options: Any, classes: int) -> Loss:

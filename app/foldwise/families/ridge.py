@@ -9,6 +9,7 @@ from foldwise.engines.gram.engine import GramEngine
 from foldwise.engines.gram.leave_one_out import LeaveOneOutEngine
 from foldwise.engines.linear_grids import ridge_alphas
 from foldwise.engines.linear_model import LinearFamily
+from foldwise.engines.sparse.engine import SparseEngine
 from foldwise.losses import Loss, Squared
 from foldwise.penalties import Penalty
 
@@ -25,7 +26,7 @@ class RidgeOptions(DescentOptions):
 class Ridge(LinearFamily):
     options: ClassVar[type[Options]] = RidgeOptions
     task = "regression"
-    engines = (GramDescentEngine, LeaveOneOutEngine, GramEngine)
+    engines = (SparseEngine, GramDescentEngine, LeaveOneOutEngine, GramEngine)
     drops_first_level = False
 
     def loss(self, options: Any, classes: int) -> Loss:

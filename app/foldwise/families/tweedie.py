@@ -19,6 +19,7 @@ from foldwise.core.options import (
 from foldwise.engines.linear_grids import alphas
 from foldwise.engines.linear_model import LinearFamily
 from foldwise.engines.newton.engine import NewtonEngine
+from foldwise.engines.sparse.engine import SparseEngine
 from foldwise.losses import Loss, Tweedie
 from foldwise.penalties import Penalty
 
@@ -64,7 +65,10 @@ class TweedieOptions(LogLinkOptions):
 class TweedieFamily(LinearFamily):
     options: ClassVar[type[Options]] = TweedieOptions
     task = "regression"
-    engines = (NewtonEngine,)
+    engines = (
+        SparseEngine,
+        NewtonEngine,
+    )
 
     def loss(self, options: Any, classes: int) -> Loss:
         return Tweedie(options.power)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar, Self, TypeAlias
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +18,8 @@ from foldwise.terms.block import Block
 Level: TypeAlias = str | bool | int | None
 
 UNSEEN = -1
+# How many levels a category keeps by default: as dense terms, and as sparse ones.
+FEW_LEVELS, MANY_LEVELS = 100, 10_000
 
 
 class Category(Source, frozen=True, tag="category"):
@@ -42,6 +45,15 @@ class Category(Source, frozen=True, tag="category"):
     def read(self, cells: pa.ChunkedArray, column: Column) -> pa.ChunkedArray:
         """Return each cell's level."""
         return cells
+
+    def narrowed(self, counts: Indices) -> tuple[Self, Indices]:
+        """Pool all but the commonest few levels; also return each code's new one."""
+        ranked = np.argsort(-counts[: len(self.levels)], kind="stable")
+        kept, rare = np.sort(ranked[: FEW_LEVELS - 1]), ranked[FEW_LEVELS - 1 :]
+        codes = np.full(self.size, len(kept), np.int32)
+        codes[kept] = np.arange(len(kept))
+        levels, pooled = (tuple(self.levels[j] for j in own.tolist()) for own in (kept, rare))
+        return msgspec.structs.replace(self, levels=levels, pooled=pooled + self.pooled), codes
 
     def labels(self) -> list[str]:
         labels = ["(missing)" if level is None else self.label(level) for level in self.levels]

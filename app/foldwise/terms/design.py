@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Self
 
+import msgspec
 import numba
 import numpy as np
 import pyarrow as pa
@@ -12,9 +13,10 @@ from numba.extending import intrinsic
 
 from foldwise.core.arrays import Indices, Vector
 from foldwise.core.compiler import compiled
+from foldwise.core.sparse import Sparse
 from foldwise.terms.base import Scale
 from foldwise.terms.block import BLOCK_CELLS, Block, spans
-from foldwise.terms.categories import Coder
+from foldwise.terms.categories import FEW_LEVELS, Coder
 from foldwise.terms.offsets import total_offset
 from foldwise.terms.schema import Schema
 
@@ -27,7 +29,12 @@ class Design:
     """Rows 0 to `size` of a problem. Number columns stay where Arrow has them, mapped or not."""
 
     def __init__(
-        self, schema: Schema, table: pa.Table, first_row: int = 1, coders: Sequence[Coder] = ()
+        self,
+        schema: Schema,
+        table: pa.Table,
+        first_row: int = 1,
+        coders: Sequence[Coder] = (),
+        sparse: Sequence[Sparse] = (),
     ) -> None:
         """Pass `schema.coders()` if there are many tables to read: it visits every level."""
         self.schema = schema
@@ -44,9 +51,19 @@ class Design:
         self._codes = np.empty((len(schema.categories), table.num_rows), np.int32)
         for codes, coder in zip(self._codes, coders or schema.coders(), strict=True):
             codes[:] = coder.codes(table.column(coder.column.name))
-        self._sparse = [source.read(cells[source.column]) for source in schema.sparse]
+        self._sparse = sparse or [source.read(cells[source.column]) for source in schema.sparse]
         added = (cells[offset.column].to_numpy() for offset in schema.offsets)
         self._offset = total_offset(schema.offsets, added, first_row)
+
+    @classmethod
+    def for_training(cls, schema: Schema, table: pa.Table, rows: Indices, weights: Vector) -> Self:
+        """Find the sparse sources' terms in these rows, and read the whole table."""
+        if not schema.sparse:
+            return cls(schema, table)
+        spread: Any = np.bincount(rows, weights, table.num_rows)
+        completed = [own.complete(table.column(own.name), spread) for own in schema.sparse]
+        schema = msgspec.structs.replace(schema, sparse=[source for source, _ in completed])
+        return cls(schema, table, sparse=[read for _, read in completed])
 
     @property
     def size(self) -> int:
@@ -61,6 +78,18 @@ class Design:
         subset = copy.copy(self)
         subset.source_rows = self.source_rows[rows]
         return subset
+
+    def narrowed(self) -> Self:
+        """Return the same rows with terms few enough to write out: none sparse, and few levels."""
+        narrow, categories = copy.copy(self), list(self.schema.categories)
+        if large := [j for j, category in enumerate(categories) if category.size > FEW_LEVELS]:
+            counts, narrow._codes = self.level_counts(), self._codes.copy()
+            for j in large:
+                categories[j], codes = categories[j].narrowed(counts[j])
+                narrow._codes[j] = codes[self._codes[j]]
+        narrow.schema = msgspec.structs.replace(self.schema, categories=categories, sparse=[])
+        narrow._sparse = ()
+        return narrow
 
     def level_counts(self) -> list[Indices]:
         """Count each category's codes, none of which may be unseen."""

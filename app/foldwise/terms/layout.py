@@ -12,13 +12,13 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from foldwise.core.arrays import Indices
+from foldwise.core.arrays import Indices, Vector
 from foldwise.terms.base import Names, Run, Scale, SparseTerms, Terms
 from foldwise.terms.categories import Levels
 from foldwise.terms.numbers import Gaps
 from foldwise.terms.polynomial import Polynomial
 from foldwise.terms.schema import Schema
-from foldwise.terms.sparse import Weighted
+from foldwise.terms.sparse import Weighted, largest
 
 __all__ = ["Layout", "Scale"]
 
@@ -57,6 +57,11 @@ class Layout:
     @cached_property
     def sparse_groups(self) -> list[tuple[SparseTerms, slice]]:
         return [(group, span) for group, span in self.groups if isinstance(group, SparseTerms)]
+
+    @cached_property
+    def sourced_groups(self) -> list[tuple[Weighted, slice]]:
+        """The terms of each text or sparse column, which come last."""
+        return [(group, span) for group, span in self.groups if isinstance(group, Weighted)]
 
     @cached_property
     def size(self) -> int:
@@ -118,6 +123,14 @@ class Layout:
     def order(self) -> Indices:
         """The terms by column, then the products."""
         return np.argsort(self.columns, kind="stable")
+
+    def listed(self, weights: Vector, most: int) -> Indices:
+        """Return `order`, but of each text or sparse column only the largest weights."""
+        first = min((span.start for _, span in self.sourced_groups), default=self.size)
+        terms = [np.arange(first)]
+        terms += [span.start + largest(weights[span], most) for _, span in self.sourced_groups]
+        chosen = np.concatenate(terms)
+        return chosen[np.argsort(self.columns[chosen], kind="stable")]
 
     @cached_property
     def _runs(self) -> list[Run]:

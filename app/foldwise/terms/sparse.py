@@ -77,6 +77,14 @@ class Weighted(SparseTerms):
         ]
 
 
+def largest(weights: Vector, most: int) -> Indices:
+    """Return the places of at most so many weights that are not 0, the largest first."""
+    places = np.flatnonzero(weights)
+    if len(places) > most:
+        places = np.sort(places[np.argpartition(-abs(weights[places]), most)[:most]])
+    return places[np.argsort(-abs(weights[places]), kind="stable")]
+
+
 @compiled
 def hash_table(keys: Indices) -> Indices:
     """Return slots for `find`, each a key's place or -1. A binary search is five times slower."""

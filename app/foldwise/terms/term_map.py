@@ -36,7 +36,10 @@ def in_data_units(encoder: Encoder, coefficients: Matrix) -> Matrix:
     """Restate each column of shape (1 + terms, m), intercept first, for unscaled terms."""
     slopes, offsets = 1 / encoder.divisor, -encoder.centre / encoder.divisor
     mapping = _assemble(encoder, slopes, offsets, np.zeros_like(slopes))
-    return np.asarray(mapping[:-1, :-1].T @ coefficients)
+    restated = np.asarray(mapping[:-1, :-1].T @ coefficients)
+    for group, span in encoder.layout.sourced_groups:
+        restated[1:][span] *= group.source.units(encoder.factors[group.place])[:, None]
+    return restated
 
 
 def _assemble(

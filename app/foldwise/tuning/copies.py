@@ -13,6 +13,8 @@ import pyarrow as pa
 
 from foldwise.core.arrays import Indices, Mask, Vector
 from foldwise.errors import Notice
+from foldwise.tables import columns_of
+from foldwise.tables.sparse import SPARSE, rows_of
 from foldwise.tuning.splits import some_rows
 
 # Copies can move a score once they are this share of the rows, or of a class, and this many.
@@ -76,20 +78,33 @@ class _Columns:
     def holds_numbers(self, place: int) -> bool:
         return bool(self._table.field(self._names[place]).type == pa.float64())
 
+    def measures(self, place: int) -> bool:
+        """Whether its values may be too many for two rows to share one by chance."""
+        column = columns_of(pa.schema([self._table.field(self._names[place])]))[0]
+        return column.type in ("number", "text", "sparse")
+
     def hashes(self, place: int, rows: Indices) -> Any:
         cells = self._table.column(self._names[place]).take(rows).combine_chunks()
         if self.holds_numbers(place):
             bits = (cells.to_numpy(zero_copy_only=False) + 0.0).view(np.uint64)  # -0 is 0
+        elif cells.type == SPARSE:
+            starts, indices, values = rows_of(cells)
+            entries = _mixed(values.view(np.uint64) + _mixed(indices.astype(np.uint64)))
+            bits = np.diff(np.append(np.uint64(0), np.cumsum(entries))[starts])
         else:
             bits = cells.dictionary_encode("encode").indices.to_numpy().astype(np.uint64)
-        # SplitMix64's mixing, from another start for each column.
-        bits = bits + np.uint64(0x9E3779B97F4A7C15 * (place + 1) % 2**64)
-        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-            bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-        return bits ^ (bits >> np.uint64(31))
+        # From another start for each column.
+        return _mixed(bits + np.uint64(0x9E3779B97F4A7C15 * (place + 1) % 2**64))
 
     def row_hashes(self, rows: Indices) -> Any:
         return sum(self.hashes(place, rows) for place in range(self.count))
+
+
+def _mixed(bits: Any) -> Any:
+    """SplitMix64's mixing."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return bits ^ (bits >> np.uint64(31))
 
 
 def _sample(strata: Indices) -> tuple[Indices, Vector]:
@@ -141,7 +156,7 @@ def _by_chance(columns: _Columns, rows: Indices, hashes: Any) -> tuple[Vector, f
         if place < columns.count - 1:
             # A row's own copies do not make a measurement's value any likelier.
             values = (1 / alike).sum()
-            measured = columns.holds_numbers(place) and values >= max(_FEWEST_VALUES, distinct / 2)
+            measured = columns.measures(place) and values >= max(_FEWEST_VALUES, distinct / 2)
             independent *= (agreeing if measured else alike) / count
         from_near = np.maximum(from_near, near * agreeing / np.maximum(differing, 1))
         pairs = max(pairs, near.sum() / 2 * agreeing.sum() / max(differing.sum(), 1))

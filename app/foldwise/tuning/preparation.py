@@ -50,7 +50,8 @@ def prepare(
 ) -> Prepared:
     job = settle(spec, table, context.budget, seek_copies=True)
     spec, target, size, rows = job.spec, job.target, job.size, job.rows
-    design = Design(size.schema, table)
+    design = Design.for_training(size.schema, table, rows, job.weights[rows])
+    size = replace(size, schema=design.schema)
     labels = job.values[rows].astype(np.int64) if target.classes else None
     folds = make_folds(spec.cv, len(rows), labels, job.keys)
 

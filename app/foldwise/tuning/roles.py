@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.core.arrays import Indices, Vector
-from foldwise.errors import InvalidInput, Notice, quoted
+from foldwise.errors import InvalidInput, Notice
 from foldwise.tables import Column, columns_of, suggestion
 from foldwise.tuning.spec import JobSpec
+from foldwise.tuning.width import usable_features
 
 
 class Roles(NamedTuple):
@@ -38,17 +39,8 @@ def assign_roles(spec: JobSpec, table: pa.Table) -> Roles:
     chosen = [
         columns[name] for name in dict.fromkeys(spec.features or columns) if name not in left_out
     ]
-    features = [column for column in chosen if column.type != "text"]
-    text = [column.name for column in chosen if column.type == "text"]
-    advice = "To train on one, upload with types=COLUMN:category or types=COLUMN:number."
-    if not features:
-        why = f" {quoted(text)}: ids, free text or empty. {advice}" if text else ""
-        raise InvalidInput(
-            "no_features", f'No column is left to predict "{spec.target}" from.{why}'
-        )
+    features, notices = usable_features(spec, table, chosen)
     _check_features(spec, features)
-    message = f"Left out as ids, free text or empty: {quoted(text)}. {advice}"
-    notices = [Notice(code="text_left_out", message=message)] if text else []
     weights = None if spec.weights is None else columns[spec.weights]
     return Roles(columns[spec.target], features, weights, _offsets(spec, columns), notices)
 
@@ -112,6 +104,12 @@ def _check_names(spec: JobSpec, columns: dict[str, Column]) -> None:
                 raise InvalidInput(
                     "unknown_column", f'{field} names "{name}", which the table lacks. {hint}'
                 )
+    for field in ("target", "cv.column"):
+        if (name := fields[field][0]) is not None and columns[name].type == "sparse":
+            raise InvalidInput(
+                f"invalid_{field.replace('.', '_')}",
+                f'{field} needs one value in each row, but "{name}" is sparse.',
+            )
     for field in ("features", "weights", "exposure", "offset"):
         if spec.target in fields[field]:
             raise InvalidInput(

@@ -19,6 +19,7 @@ from foldwise.tuning.defaults import note_inferred, resolve, resolve_task
 from foldwise.tuning.roles import Roles, assign_roles, read_keys, read_weights
 from foldwise.tuning.spec import JobSpec
 from foldwise.tuning.splits import count_folds, split_test
+from foldwise.tuning.width import most_levels, pooled_levels
 
 ClassWeight = Literal["balanced"] | tuple[float, ...] | None
 
@@ -69,8 +70,9 @@ def settle(spec: JobSpec, table: pa.Table, budget: Budget, seek_copies: bool = F
         check_learnable(target, values, rows)
 
     settling = None if len(rows) == table.num_rows else rows
-    transforms, max_levels = spec.preprocessing.transforms, spec.preprocessing.max_levels
+    transforms, max_levels = spec.preprocessing.transforms, most_levels(spec)
     schema = settle_schema(table, roles.features, settling, transforms, max_levels)
+    notices += pooled_levels(spec, schema)
     shares: Any = np.zeros(0) if labels is None else np.bincount(labels, weights[rows])
     target = _with_positive(target, spec, shares)
     for column, exposure in roles.offsets:

@@ -61,8 +61,12 @@ class Preprocessing(Strict):
     target: Literal["log"] | None = Field(
         None, description="Fit the logarithm; errors and predictions keep the target's units."
     )
-    max_levels: int = Field(
-        100, ge=2, le=10_000, description="Past this many levels, the rarest are pooled."
+    max_levels: int | None = Field(
+        None,
+        ge=2,
+        le=100_000,
+        description="Past this many levels, the rarest are pooled: 10,000 if left out, or "
+        "100 where terms must be dense.",
     )
 
 

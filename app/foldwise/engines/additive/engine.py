@@ -26,6 +26,10 @@ class AdditiveEngine(Engine):
     options: AdditiveOptions
 
     @classmethod
+    def takes_sparse(cls, options: Any) -> bool:
+        return True
+
+    @classmethod
     def cost(cls, options: Any, size: Size) -> Cost:
         one = fit_cost(options, size)
         return one._replace(seconds=one.seconds * (1 + 0.85 * size.folds))

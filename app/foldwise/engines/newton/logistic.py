@@ -20,7 +20,7 @@ from foldwise.solvers.newton.penalty_path import Minima
 from foldwise.terms.layout import Layout
 
 # The log odds of a class that a fold has no row of: a probability of 0, to machine precision.
-_NEVER = -100.0
+NEVER = -100.0
 # Enough to tell whether Newton's method finds the classes separable.
 _ROUGH_TOLERANCE = 1e-6
 
@@ -39,7 +39,7 @@ class LogisticEngine(NewtonEngine):
     def blank(self, data: Training, candidates: int) -> Minima:
         minima = super().blank(data, candidates)
         counts = np.bincount(data.target.astype(np.int64), minlength=len(self.problem.classes))
-        odds = np.where(counts, 0, _NEVER)
+        odds = np.where(counts, 0, NEVER)
         minima.coefficients[..., 0] = np.diff(odds) if self.problem.width == 1 else odds
         return minima
 
@@ -51,7 +51,7 @@ class LogisticEngine(NewtonEngine):
 
     def finish(self, data: Training, candidate: Params, minima: Minima) -> Fit:
         if minima.unbounded[0]:
-            raise _separable()
+            raise separable()
         return super().finish(data, candidate, minima)
 
 
@@ -93,7 +93,7 @@ class LogisticDescentEngine(LogisticEngine):
         descent = self._descend(data, loss, [candidate])
         converged = descent.converged[0]
         if not converged and super().solve(data, [candidate], _ROUGH_TOLERANCE).unbounded[0]:
-            raise _separable()
+            raise separable()
         fit = self.plain_fit(data, Minima(*descent[:2], np.zeros(1, bool)))
         return solver.reported(fit, descent, candidate)
 
@@ -108,7 +108,7 @@ class LogisticDescentEngine(LogisticEngine):
         return solver.run(surface, penalties, path)
 
 
-def _separable() -> TrainingFailed:
+def separable() -> TrainingFailed:
     return TrainingFailed(
         "separable",
         'The classes can be separated without an error, so with "C": "inf" no finite fit exists: '

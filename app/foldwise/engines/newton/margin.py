@@ -1,5 +1,7 @@
 """The linear SVM: each class against the rest, and with no penalty the hard margin."""
 
+from typing import Any
+
 import numpy as np
 
 from foldwise.core.arrays import Mask, Matrix, Vector
@@ -18,7 +20,7 @@ class MarginEngine(NewtonEngine):
     standardises_unpenalised = False
 
     def losses(self, data: Training) -> dict[Outputs, TiledLoss]:
-        sides = enumerate(self._sides(data))
+        sides = enumerate(sides_of(data.target, self.problem.width))
         return {(output,): data.loss(self.loss, 1.0 * side) for output, side in sides}
 
     def uses_newton(self, path: Path) -> bool:
@@ -44,24 +46,16 @@ class MarginEngine(NewtonEngine):
         if hard and not minima.converged[0]:
             raise self._not_separable(lengths == 0)
         outputs = outputs_of(data.tiles, minima.coefficients)[0].T
-        reach = np.where(self._sides(data), outputs, -outputs).min(axis=0)
-        margins = [2 / length if length else None for length in lengths.tolist()]
         fit = self.plain_fit(data, minima)
-        fit.details["support_vectors"] = int(np.count_nonzero(reach < 1 + hard * SLACK))
-        fit.details["margin"] = margins if len(margins) > 1 else margins[0]
+        fit.details.update(describe_margin(minima.coefficients[0], outputs, data.target, hard))
         return fit
-
-    def _sides(self, data: Training) -> Mask:
-        """Return whether each row is on the positive side of each output."""
-        width = self.problem.width
-        return np.asarray(data.target == np.arange(width)[:, None] + (width == 1))
 
     def _hard_margins(self, data: Training) -> Matrix:
         """Return NaN for an output whose sides nothing separates."""
         rotation = row_space(data.tiles)
         tiles = rotation.tiles if rotation else data.tiles
         columns, found = tiles.columns(), np.zeros((self.problem.width, tiles.size))
-        for own, side in zip(found, self._sides(data), strict=True):
+        for own, side in zip(found, sides_of(data.target, self.problem.width), strict=True):
             if side.all() or not side.any():
                 own[0] = 1 if side.all() else -1
             else:
@@ -77,6 +71,23 @@ class MarginEngine(NewtonEngine):
             f"No plane separates {sides}, so there is no hard margin. Give C a number in place of "
             '"inf", or raise the degree.',
         )
+
+
+def sides_of(target: Vector, width: int) -> Mask:
+    """Return whether each row is on the positive side of each output."""
+    return np.asarray(target == np.arange(width)[:, None] + (width == 1))
+
+
+def describe_margin(
+    coefficients: Matrix, outputs: Matrix, target: Vector, hard: bool = False
+) -> dict[str, Any]:
+    """`outputs` has shape (width, rows)."""
+    reach = np.where(sides_of(target, len(outputs)), outputs, -outputs).min(axis=0)
+    margins = [2 / length if length else None for length in weight_lengths(coefficients).tolist()]
+    return {
+        "support_vectors": int(np.count_nonzero(reach < 1 + hard * SLACK)),
+        "margin": margins if len(margins) > 1 else margins[0],
+    }
 
 
 def weight_lengths(coefficients: Matrix) -> Vector:

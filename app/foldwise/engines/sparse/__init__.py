@@ -1,0 +1,1 @@
+"""Linear models on text, sparse columns and categories of very many levels."""

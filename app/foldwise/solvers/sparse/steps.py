@@ -1,0 +1,158 @@
+"""Two ways to a Newton step, neither of which forms the Hessian.
+
+Conjugate gradients serve a smooth penalty, and coordinate descent an L1 part or bounds. Both stop
+by Nash's rule: when iteration k gains less than a share, the `slack`, of the mean gain of the k.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foldwise.core.arrays import Indices, Matrix, Vector
+from foldwise.core.compiler import compiled
+from foldwise.solvers.sparse.rows import Rows
+
+_MOST_ITERATIONS = 1000
+# The preconditioner evens out one term for so many rows.
+_ROWS_A_TERM = 10
+# At least so many weights may leave 0 in one step, and else as many as have left it already.
+_FEWEST_ENTERING = 200
+
+
+class Quadratic(NamedTuple):
+    """The loss to second order, with the penalty's L2 part."""
+
+    rows: Rows
+    gradient: Matrix  # (terms, width)
+    diagonal: Matrix
+    curvature: Matrix  # (width, rows), with `shares` as `Rows.hessian_times` takes them
+    shares: Matrix
+
+
+class Step(NamedTuple):
+    coefficients: Matrix  # (terms, width)
+    scores: Matrix  # (width, rows)
+
+
+def conjugate_gradients(model: Quadratic, l2: Matrix, slack: float) -> Step:
+    inverse = 1 / _preconditioner(model)
+    step, residual = np.zeros_like(inverse), -model.gradient
+    direction = residual * inverse
+    size, fall = float(np.vdot(residual, direction)), 0.0
+    for iteration in range(1, _MOST_ITERATIONS):
+        if not size > 0:
+            break
+        product = model.rows.hessian_times(model.curvature, model.shares, direction)
+        size, gain = _advance(product, l2, inverse, size, direction, residual, step)
+        fall += gain
+        if iteration * gain <= slack * fall:
+            break
+    return Step(step, model.rows.scores(step))
+
+
+def coordinate_descent(
+    model: Quadratic, current: Matrix, l1: Matrix, l2: Matrix, signs: Vector, slack: float
+) -> Step:
+    """Move only the weights that are not 0, and those that would gain most by leaving it."""
+    excess = np.where(model.gradient * signs[:, None] > 0, 0, abs(model.gradient) - l1).ravel()
+    active = np.flatnonzero(current)
+    excess[active] = 0
+    entering = np.flatnonzero(excess > 0)
+    if len(entering) > (most := max(len(active), _FEWEST_ENTERING)):
+        gains = np.square(excess[entering]) / (model.diagonal.ravel()[entering] + 1e-300)
+        entering = entering[np.argpartition(-gains, most)[:most]]
+    step = _descend(
+        model.rows.by_term,
+        np.sort(np.concatenate([active, entering])),
+        (model.gradient, model.diagonal, model.curvature, model.shares),
+        (current, l1, l2, signs),
+        slack,
+    )
+    return Step(step, model.rows.scores(step))
+
+
+def _preconditioner(model: Quadratic) -> Matrix:
+    """Return the diagonal, raised to a floor where terms are many for the rows.
+
+    Scaling down the common terms removes the largest eigenvalues. Scaling up the rare ones would
+    lead the steps out of the rows' span, where only the penalty curves and progress is slow.
+    """
+    diagonal, evened = model.diagonal, 1 + model.rows.size // _ROWS_A_TERM
+    floor = np.partition(diagonal, -evened, axis=0)[-evened] if evened < len(diagonal) else 0
+    raised: Matrix = np.maximum(diagonal, floor)
+    return np.where(raised > 0, raised, 1.0)
+
+
+@compiled
+def _advance(
+    product: Matrix,
+    l2: Matrix,
+    inverse: Matrix,
+    size: float,
+    direction: Matrix,
+    residual: Matrix,
+    step: Matrix,
+) -> tuple[float, float]:
+    """Take one iteration in place; return the residual's new size and the fall gained."""
+    p, r, d = direction.reshape(-1), residual.reshape(-1), step.reshape(-1)
+    hp, m, ridge = product.reshape(-1), inverse.reshape(-1), l2.reshape(-1)
+    curvature = 0.0
+    for j in range(len(p)):
+        hp[j] += ridge[j] * p[j]
+        curvature += p[j] * hp[j]
+    if not curvature > 0:
+        return 0.0, 0.0
+    length, new_size = size / curvature, 0.0
+    for j in range(len(p)):
+        d[j] += length * p[j]
+        r[j] -= length * hp[j]
+        new_size += r[j] * r[j] * m[j]
+    for j in range(len(p)):
+        p[j] = r[j] * m[j] + new_size / size * p[j]
+    return new_size, length * size / 2
+
+
+@compiled
+def _descend(
+    columns: tuple[Indices, Indices, Vector],
+    working: Indices,
+    model: tuple[Matrix, Matrix, Matrix, Matrix],
+    weights: tuple[Matrix, Matrix, Matrix, Vector],
+    slack: float,
+) -> Matrix:
+    """Cycle over the `working` places of the flattened weights, and return the step."""
+    starts, rows, values = columns
+    gradient, diagonal, curvature, shares = model
+    current, l1, l2, signs = weights
+    width, step, fall = len(curvature), np.zeros_like(current), 0.0
+    # The step's scores times the curvature; and for classes, those scores averaged by the shares.
+    pulls, means = np.zeros_like(curvature), np.zeros(curvature.shape[1])
+    for iteration in range(1, _MOST_ITERATIONS):
+        gain = 0.0
+        for place in working:
+            j, k = place // width, place % width
+            if not diagonal[j, k] > 0:
+                continue
+            slope, first, last = gradient[j, k] + l2[j, k] * step[j, k], starts[j], starts[j + 1]
+            for entry in range(first, last):
+                slope += values[entry] * pulls[k, rows[entry]]
+            if width > 1:
+                for entry in range(first, last):
+                    slope -= values[entry] * curvature[k, rows[entry]] * means[rows[entry]]
+            old = current[j, k] + step[j, k]
+            free = old - slope / diagonal[j, k]
+            size = abs(free) - l1[j, k] / diagonal[j, k]
+            new = np.sign(free) * size if size > 0 and free * signs[j] >= 0 else 0.0
+            change = new - old
+            if change != 0:
+                step[j, k] = new - current[j, k]
+                gain += diagonal[j, k] * change * change / 2
+                for entry in range(first, last):
+                    pulls[k, rows[entry]] += change * values[entry] * curvature[k, rows[entry]]
+                if width > 1:
+                    for entry in range(first, last):
+                        means[rows[entry]] += change * values[entry] * shares[k, rows[entry]]
+        fall += gain
+        if iteration * gain <= slack * fall:
+            break
+    return step
