@@ -62,7 +62,12 @@ services:
   objects:
     <<: *after-secrets
     image: chrislusf/seaweedfs:4.18
-    # Only the S3 port checks keys, so the others stay on the container's own loopback.
+    # The S3 port checks keys. Its gRPC twin listens wherever it does, so that demands a certificate
+    # which no other container uses. The rest stay on the container's own loopback.
+    environment:
+      WEED_GRPC_CA: /secrets/grpc.crt
+      WEED_GRPC_S3_CERT: /secrets/grpc.crt
+      WEED_GRPC_S3_KEY: /secrets/grpc.key
     command:
       - server
       - -dir=/data
@@ -92,6 +97,9 @@ services:
       - sh
       - -euc
       - |
+        [ -e grpc.crt ] || openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+          -days 36500 -subj /CN=objects -keyout grpc.key -out grpc.crt 2>/dev/null
+        chmod a+r grpc.key
         [ ! -e made ] || exit 0
         random() { python -c 'import secrets; print(secrets.token_hex(24))'; }
         password=$$(random) key=$$(random)

@@ -1,6 +1,7 @@
 """The log: a JSON object a line, or plain text at a terminal. It holds no row data."""
 
 import logging
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ Level = Literal["debug", "info", "warning", "error"]
 # Exceptions whose messages speak of the program, never of a cell.
 _ABOUT_CODE = (AttributeError, ImportError, IndexError, MemoryError, ModuleNotFoundError, NameError)
 
+_STATEMENT = re.compile(r"\[SQL: |\(Background on this error")
+
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
@@ -27,6 +30,8 @@ def set_up_logging(level: Level, form: Format | None) -> None:
     handler.setFormatter(_Formatter(form or ("text" if sys.stderr.isatty() else "json")))
     logging.basicConfig(handlers=[handler], force=True)
     logging.getLogger("foldwise").setLevel(level.upper())
+    # DBOS writes lines of its own form, unless its logger has a handler already.
+    logging.getLogger("dbos").handlers = [logging.NullHandler()]
     logging.captureWarnings(True)
 
 
@@ -37,7 +42,8 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         moment = datetime.fromtimestamp(record.created, UTC)
-        message = record.getMessage().strip().encode(errors="replace").decode()
+        # The queue's messages quote the database's errors, which end with the statement.
+        message = _STATEMENT.split(record.getMessage())[0].strip().encode(errors="replace").decode()
         fields: dict[str, Any] = dict(getattr(record, "fields", {}))
         if request := request_id.get():
             fields["request_id"] = request

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import ByteSize, Field, PositiveInt, ValidationError, model_validator
+from pydantic import BeforeValidator, ByteSize, Field, PositiveInt, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from foldwise import logs
@@ -17,6 +17,11 @@ from foldwise.errors import InvalidInput
 
 Size = Annotated[ByteSize, Field(gt=0)]
 Key = Annotated[str | None, Field(repr=False, pattern=r"^[!-~]+$")]
+_PREFIX = r"^(/[A-Za-z0-9._~-]+)*$"
+
+
+def _as_prefix(path: str) -> str:
+    return f"/{path.strip('/')}".rstrip("/")
 
 
 def _half_of_memory() -> ByteSize:
@@ -38,6 +43,8 @@ class Settings(BaseSettings):
     processes: PositiveInt = 1
     api_memory: Size = Field(default_factory=_api_memory)
     model_cache_bytes: Size = ByteSize(2**30)
+    root_path: Annotated[str, BeforeValidator(_as_prefix), Field(pattern=_PREFIX)] = ""
+    client_timeout_seconds: float = Field(60, gt=0)
     log_level: logs.Level = "info"
     log_format: logs.Format | None = None
 
@@ -48,6 +55,8 @@ class Settings(BaseSettings):
     data_dir: Path = Path("foldwise-data")
     database_url: str | None = Field(None, repr=False, pattern=r"^postgres(ql)?(\+psycopg)?://")
     storage_url: str | None = None
+    database_timeout_seconds: int = Field(5, ge=2)  # The driver's least.
+    storage_timeout_seconds: float = Field(20, gt=0)
 
     worker_threads: PositiveInt = Field(default_factory=machine.cores)
     worker_memory: Size = Field(default_factory=_half_of_memory)
@@ -96,7 +105,8 @@ def read_settings() -> Settings:
     try:
         return Settings()
     except ValidationError as error:
-        mistakes = (f"FOLDWISE_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
+        own = (e for e in error.errors() if e["type"] != "default_factory_not_called")
+        mistakes = (f"FOLDWISE_{str(e['loc'][0]).upper()}: {e['msg']}." for e in own)
         raise InvalidInput("invalid_setting", " ".join(mistakes)) from None
 
 

@@ -5,6 +5,7 @@ Words in a job's name decide what happens before it trains as usual:
     held    waits until the test releases it
     slow    takes a quarter of a second more
     long    is estimated to take minutes
+    vast    is said to have 10,000 pieces
     poison  kills its process
     greedy  takes memory until it is stopped
     buggy   raises an exception
@@ -58,6 +59,8 @@ def rig_numerics():
 
     def rigged_check(spec, *rest):
         checked = check(spec, *rest)
+        if "vast" in (spec.name or ""):
+            return checked._replace(pieces=10_000)
         return checked._replace(seconds=300) if "long" in (spec.name or "") else checked
 
     def rigged_train(spec, *rest):

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +15,12 @@ import pytest
 from tests.server import PATIENCE, Command, Server, clean_environment, eventually
 
 ROOT = Path(__file__).parents[2]
-# Where Debian keeps PostgreSQL's programs, and where .ci/run puts the others.
-_PROGRAM_FOLDERS = [*Path("/usr/lib/postgresql").glob("*/bin"), ROOT / ".peers/tools/bin"]
+# Where Debian keeps servers' programs, and where .ci/run puts the others.
+_PROGRAM_FOLDERS = [
+    *Path("/usr/lib/postgresql").glob("*/bin"),
+    "/usr/sbin",
+    ROOT / ".peers/tools/bin",
+]
 
 
 def table(rows=40, seed=0):
@@ -74,6 +80,11 @@ def listed(server, path, **query):
 def blobs(server, kind="*"):
     """The stored files, and what is in scratch folders."""
     return set((server.data_dir / "blobs").glob(f"{kind}/*"))
+
+
+def workflows(server):
+    with closing(sqlite3.connect(server.data_dir / "catalog.sqlite", timeout=PATIENCE)) as catalog:
+        return {flow for (flow,) in catalog.execute("SELECT workflow_uuid FROM workflow_status")}
 
 
 def find_program(name):

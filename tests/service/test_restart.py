@@ -21,6 +21,7 @@ from tests.service.support import (
     results,
     succeeded,
     table,
+    workflows,
 )
 
 
@@ -28,11 +29,6 @@ def everything(server, model):
     lists = [listed(server, path) for path in ("/datasets", "/models")]
     predictions = server.http.post(f"/models/{model}/predict", json=table()).json()["predictions"]
     return lists, results(server, model), predictions
-
-
-def workflows(server):
-    with closing(sqlite3.connect(server.data_dir / "catalog.sqlite", timeout=PATIENCE)) as catalog:
-        return {flow for (flow,) in catalog.execute("SELECT workflow_uuid FROM workflow_status")}
 
 
 def test_a_crash_loses_nothing_and_repeats_no_finished_piece(tmp_path):
@@ -87,6 +83,17 @@ def test_sigterm_lets_a_short_job_end_and_leaves_a_long_one_for_the_next_start(t
         succeeded(server.start(), left)
         assert (len(rig.starts("held-ending")), len(rig.starts("held-left"))) == (1, 2)
         assert "Traceback" not in server.log
+
+
+def test_a_frozen_worker_is_replaced_and_its_job_ends(tmp_path):
+    rig = Rig(tmp_path)
+    with rig.server(worker_timeout_seconds=3) as server:
+        job = server.submit(**SPEC, name="held")
+        (worker := rig.child("held").parent()).suspend()
+        rig.release("held")
+        succeeded(server, job)
+        assert not is_running(worker)
+        assert server.http.get("/ready").json()["workers"] == 1
 
 
 def test_a_backup_taken_while_running_restores(tmp_path, server):

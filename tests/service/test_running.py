@@ -18,6 +18,7 @@ from tests.service.support import (
     refusal,
     succeeded,
     table,
+    workflows,
 )
 
 
@@ -88,6 +89,25 @@ def test_cancelling_kills_the_work_even_of_a_job_wrongly_judged_short(server, ri
     eventually(lambda: not is_running(child))
     assert (server.job(job["id"])["status"], len(rig.starts("held-cancelled"))) == ("cancelled", 1)
     assert not listed(server, "/models", name="held-cancelled")
+
+
+def test_a_cancelled_search_of_many_pieces_leaves_little_in_the_queue(server, rig):
+    job = server.submit(**SPEC, name="held-vast")
+    assert job["progress"]["total"] == 10_001
+    assert sum(flow.startswith(job["id"]) for flow in workflows(server)) == 32
+    rig.child("held-vast")
+    server.http.post(f"/jobs/{job['id']}/cancel")
+    server.train(**SPEC, name="long-after-vast")
+    assert len(rig.starts("held-vast")) == 1
+
+
+def test_a_job_of_more_pieces_than_shares_computes_each_once(server, rig):
+    spec = PIECES | {"cv": {"folds": 20}}
+    pieces = server.submit(PATIENCE, **spec, name="shares")["progress"]["total"] - 1
+    assert pieces > 32
+    assert sorted(step for step, _ in rig.starts("shares")) == sorted(
+        [*map(str, range(pieces)), "whole"]
+    )
 
 
 def test_a_time_out_kills_the_work(server, rig):

@@ -3,22 +3,25 @@
 import os
 import shutil
 import sqlite3
+import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from foldwise.errors import Conflict, FoldwiseError
+from foldwise.errors import Conflict, FoldwiseError, NotFound
 from foldwise.settings import Settings
 from foldwise.storage import files, schema
 from foldwise.storage.dataset_file import write_table
 from foldwise.storage.jobs import Job
+from foldwise.storage.object_store import ObjectStore
 from foldwise.storage.store import Store
 from foldwise.tables import Limits, ReadOptions
-from tests.server import Command, free_port
+from tests.server import Command, clean_environment, free_port
 from tests.service.formats import ARCHIVES
 from tests.service.support import start_together, table
 
@@ -55,6 +58,70 @@ def test_a_catalog_of_format_1_is_migrated_with_all_its_rows(tmp_path):
     with closing(open_store(tmp_path)) as store:
         assert store.datasets.file(before["datasets"][0][0]).open().num_rows == 40
     assert rows() == before | {"datasets": [(*row, None) for row in before["datasets"]]}
+
+
+def test_references_follow_their_models_changes(store):
+    def publish(digit):
+        store.jobs.publish(add_job(store).id, files.Draft(model := f"m_{digit * 24}", "", {}))
+        return model
+
+    def check():
+        nonlocal known
+        known, expected = store.models.resolve_again(known), {}
+        for reference in asked:
+            with suppress(NotFound):
+                expected[reference] = store.models.resolve(reference)
+        assert known == expected
+
+    first, second = publish("1"), publish("2")
+    store.models.set_alias("a@live", first)
+    asked = [first, second, "a", "a@1", "a@02", "a@live"]
+    known = {reference: store.models.resolve(reference) for reference in asked}
+    for change in (
+        lambda: publish("3"),
+        lambda: store.models.set_alias("a@live", second),
+        lambda: store.models.remove(first),
+        lambda: store.models.remove("a"),
+        lambda: store.models.remove_alias("a@live"),
+    ):
+        change()
+        check()
+    assert set(known) == {second, "a", "a@02"}
+
+
+@pytest.mark.parametrize(
+    ("variable", "region", "named"),
+    [
+        ("AWS_DEFAULT_REGION", "eu-west-3", True),
+        ("AWS_REGION", "eu-west-3", True),
+        ("AWS_DEFAULT_REGION", "us-east-1", False),
+    ],
+)
+def test_a_new_bucket_is_made_in_the_region_that_is_set(monkeypatch, variable, region, named):
+    made = []
+
+    class NoBuckets(BaseHTTPRequestHandler):
+        def answer(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if self.command == "PUT":
+                made.append((body.decode(), self.headers["Authorization"]))
+            self.send_response(200 if self.command == "PUT" else 404)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        do_GET = do_HEAD = do_PUT = answer
+
+    with HTTPServer(("127.0.0.1", 0), NoBuckets) as s3:
+        threading.Thread(target=s3.serve_forever, args=[0.01]).start()
+        own = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{s3.server_port}", variable: region}
+        own |= {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b", "NO_PROXY": "127.0.0.1"}
+        monkeypatch.setattr(os, "environ", clean_environment() | own)
+        try:
+            assert ObjectStore("s3://new/prefix", 60).listing("catalog") == {}
+        finally:
+            s3.shutdown()
+    ((body, signature),) = made
+    assert (f"<LocationConstraint>{region}<" in body, region in signature) == (named, True)
 
 
 def test_a_damaged_piece_is_not_loaded(store):

@@ -41,6 +41,10 @@ class Catalog:
             raise NotFound("model_not_found", "")
         return stored(model)
 
+    def resolve_again(self, known):
+        meant = {reference: self.aliases.get(reference, reference) for reference in known}
+        return {ref: stored(model) for ref, model in meant.items() if model not in self.deleted}
+
     def load(self, model):
         self.calls["load", model.id] += 1
         if model.id in self.deleted:
@@ -83,15 +87,15 @@ def test_the_least_recently_used_model_makes_room(plain, predictor):
     assert max(sizes) == 2 * predictor.size
 
 
-def test_polling_notices_a_change_and_outlasts_an_outage(plain):
+def test_refreshing_notices_a_change_and_outlasts_an_outage(plain):
     catalog = Catalog(plain)
     cache, catalog.aliases["x"] = ModelCache(catalog, 2**30, id), "a"
     assert ask(cache, "x") == ["a"]
     catalog.aliases["x"], catalog.changes, catalog.down = "b", 1, True
-    cache.poll()
+    asyncio.run(cache.refresh())
     assert ask(cache, "x") == ["a"]
     catalog.down = False
-    cache.poll()
+    asyncio.run(cache.refresh())
     assert ask(cache, "x") == ["b"]
 
 
@@ -99,7 +103,7 @@ def test_a_model_deleted_before_it_loads_fails_no_request(plain):
     catalog = Catalog(plain)
     cache, catalog.aliases["x"] = ModelCache(catalog, 1, id), "a"
     assert ask(cache, "x", "c") == ["a", "c"]
-    catalog.aliases["x"], catalog.deleted = "b", {"a"}
+    catalog.aliases["x"], catalog.deleted, catalog.changes = "b", {"a"}, 1
     assert ask(cache, "x") == ["b"]
     with pytest.raises(NotFound):
         ask(cache, "a")

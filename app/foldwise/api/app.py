@@ -1,6 +1,8 @@
 """The application: its routes, its guard and its life."""
 
+import asyncio
 import signal
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -8,11 +10,13 @@ from types import FrameType
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.routing import Route
 
 from foldwise.api import metrics
-from foldwise.api.middleware.freshness import AnnounceChanges, follow_changes
+from foldwise.api.middleware.freshness import AnnounceChanges, hear_changes
 from foldwise.api.middleware.guard import Guard
 from foldwise.api.middleware.observer import Observer
+from foldwise.api.middleware.root_path import RootPath
 from foldwise.api.middleware.shortcut import Shortcut
 from foldwise.api.openapi import PROBLEMS, complete_document
 from foldwise.api.parameters import KNOWN_PARAMETERS_ONLY
@@ -55,8 +59,13 @@ ROUTERS = (
     health.router,
     pages.router,
 )
+_PATHS = ["/docs", *(r.path for router in ROUTERS for r in router.routes if isinstance(r, Route))]
 # Browsers, probes, scrapers and other servers' clients add parameters of their own.
 _IGNORE_UNKNOWN_PARAMETERS = (inference.router, metrics.router, health.router, pages.router)
+
+# How long the event loop waits for the interpreter's lock while a thread has it. Python's 5 ms,
+# several times in a request, would be fifty times a prediction's own work.
+_SWITCH_SECONDS = 0.0002
 
 _DESCRIPTION = """Post a table, get a cross-validated model with an honest account of its error.
 
@@ -71,6 +80,7 @@ def create_app() -> FastAPI:
         version=version("foldwise"),
         description=_DESCRIPTION,
         redoc_url=None,
+        redirect_slashes=False,  # Its redirects name this process's own scheme and host.
         lifespan=_lifespan,
         responses=PROBLEMS,
         generate_unique_id_function=lambda route: route.name,
@@ -86,6 +96,8 @@ def create_app() -> FastAPI:
     app.add_middleware(Shortcut, handlers=app.exception_handlers)
     app.add_middleware(Guard, settings=app.state.settings)
     app.add_middleware(Observer)
+    if root := app.state.settings.root_path:
+        app.add_middleware(RootPath, root=root, routes=_PATHS)
     answer_errors(app)
     complete_document(app, inference.SCHEMAS)
     return app
@@ -100,11 +112,15 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Service]]:
     readers = Readers(settings, store.blobs)
     submitter = Submitter(settings, store, readers)
     service = Service(settings, table_limits(settings), store, readers, submitter, watcher, cache)
-    _before_stopping(follow_changes(service).remove)
+    _before_stopping(hear_changes(service).remove)
     _before_stopping(watcher.close)
     repeat(store.blobs.tidy, ABANDONED_SECONDS)
     finish_starting()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    chores = [asyncio.create_task(chore) for chore in (cache.poll(), watcher.watch())]
     yield {"service": service}
+    for chore in chores:
+        chore.cancel()
     store.close()
 
 

@@ -1,9 +1,12 @@
 """Prometheus metrics. Several processes keep their counts in files, which any can add up."""
 
+import asyncio
 import os
 from collections.abc import Iterator
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 from fastapi import APIRouter, Response
@@ -13,8 +16,10 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.metrics import disable_created_metrics
 
-from foldwise.api.service import Service, Services
+from foldwise.api.service import Services
+from foldwise.api.threads import promptly
 from foldwise.errors import Notice, Unavailable
+from foldwise.storage.store import Store
 
 router = APIRouter(tags=["Operations"])
 
@@ -55,30 +60,30 @@ def count_predictions(name: str | None, rows: int, warnings: list[Notice]) -> No
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(service: Services) -> Response:
+async def metrics(service: Services) -> Response:
     """Requests and predictions of all this server's processes, and the jobs and workers."""
-    return Response(generate_latest(_Scrape(service)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    up = GaugeMetricFamily("foldwise_catalog_up", "Whether the database answers.")
+    stored: list[Metric] = []
+    with suppress(Unavailable):
+        stored = await promptly(partial(_from_catalog, service.store))
+    up.add_metric([], bool(stored))
+    text = await asyncio.to_thread(generate_latest, _Scrape([*stored, up]))
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-class _Scrape:
-    def __init__(self, service: Service) -> None:
-        self._store = service.store
+class _Scrape(NamedTuple):
+    stored: list[Metric]
 
-    def collect(self) -> Iterator[Metric]:
-        yield from _counted()
-        up = GaugeMetricFamily("foldwise_catalog_up", "Whether the database answers.")
-        try:
-            workers, jobs = self._store.workers.alive(), self._store.jobs.counts()
-        except Unavailable:
-            up.add_metric([], 0)
-        else:
-            up.add_metric([], 1)
-            yield GaugeMetricFamily("foldwise_workers", "Workers that are alive.", len(workers))
-            by_status = GaugeMetricFamily("foldwise_jobs", "Stored jobs.", labels=["status"])
-            for status, count in jobs.items():
-                by_status.add_metric([status], count)
-            yield by_status
-        yield up
+    def collect(self) -> list[Metric]:
+        return [*_counted(), *self.stored]
+
+
+def _from_catalog(store: Store) -> list[Metric]:
+    workers = len(store.workers.alive())
+    jobs = GaugeMetricFamily("foldwise_jobs", "Stored jobs.", labels=["status"])
+    for status, count in store.jobs.counts().items():
+        jobs.add_metric([status], count)
+    return [GaugeMetricFamily("foldwise_workers", "Workers that are alive.", workers), jobs]
 
 
 def _counted() -> Iterator[Metric]:

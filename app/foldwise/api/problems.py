@@ -16,6 +16,7 @@ from starlette.types import Scope
 from typing_extensions import TypedDict
 
 from foldwise import errors
+from foldwise.api.paths import location, route_path
 from foldwise.jobs.readers import Abandoned
 
 logger = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ def problem(
     scope: Scope, status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
 ) -> Response:
     detail = detail.encode(errors="replace").decode()  # It may quote a lone surrogate.
-    if scope["path"].partition("/")[2].partition("/")[0] == "v2":  # That protocol has its own.
+    if f"{route_path(scope)}/".startswith("/v2/"):  # That protocol has its own.
         return Response(orjson.dumps({"error": detail}), status, headers, "application/json")
     document = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
     return Response(orjson.dumps(document), status, headers, PROBLEM_JSON)
@@ -76,6 +77,18 @@ def _sentence(mistake: Mapping[str, Any]) -> str:
     return f"{field or 'The body'} is {reprlib.repr(value)}: {reason}."
 
 
+def _without_slash(scope: Scope) -> Response | None:
+    """Send /jobs/ to /jobs, and a proxy's bare prefix to the first page."""
+    path = route_path(scope)
+    meant = path.rstrip("/") if path else "/"
+    if meant == path or not meant or meant.startswith("//"):  # The last would name another host.
+        return None
+    headers = location(scope, meant)
+    if query := scope["query_string"].decode("latin-1"):
+        headers["Location"] += f"?{query}"
+    return Response(status_code=307, headers=headers)
+
+
 def answer_errors(app: FastAPI) -> None:
     @app.exception_handler(errors.FoldwiseError)
     async def ours(request: Request, error: errors.FoldwiseError) -> Response:
@@ -91,6 +104,8 @@ def answer_errors(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def routing(request: Request, error: HTTPException) -> Response:
+        if error.status_code == 404 and (redirect := _without_slash(request.scope)):
+            return redirect
         detail = f"{error.detail}: {request.method} {request.scope['path']:.200}. See /docs."
         code = HTTPStatus(error.status_code).name.lower()
         return problem(request.scope, error.status_code, code, detail, error.headers)

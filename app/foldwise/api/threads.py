@@ -12,13 +12,16 @@ from contextvars import copy_context
 from typing import TypeVar, get_args
 
 from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
 
 from foldwise.api.service import Service
 from foldwise.jobs.readers import Abandoned, Purpose, client_left
+from foldwise.storage.database import no_answer
 from foldwise.tables import ReadOptions
 
 Result = TypeVar("Result")
 
+_PROBE_SECONDS = 3
 # Made only as needed. Most of these threads wait: for a reader, or for the object store.
 _THREADS = {purpose: ThreadPoolExecutor(128, purpose) for purpose in get_args(Purpose)}
 
@@ -61,6 +64,14 @@ async def while_client_waits(request: Request, waiting: Awaitable[Result]) -> Re
     finally:
         for task in tasks:
             task.cancel()
+
+
+async def promptly(query: Callable[[], Result]) -> Result:
+    """Ask the catalog for a probe or a scraper, which will not wait long."""
+    try:
+        return await asyncio.wait_for(run_in_threadpool(query), _PROBE_SECONDS)
+    except TimeoutError:
+        raise no_answer(_PROBE_SECONDS) from None
 
 
 async def streamed(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:

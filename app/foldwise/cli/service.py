@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from foldwise.settings import Settings
 
 logger = logging.getLogger(__name__)
+
+# uvicorn replaces an API process that is silent this long. Its own 5 s kills a busy machine's.
+_SILENT_SECONDS = 30
 
 Host = Annotated[str | None, typer.Option(show_default="127.0.0.1", help="Others need a key.")]
 Port = Annotated[int | None, typer.Option(show_default="8000")]
@@ -34,12 +37,15 @@ def serve(
     """Run the API, with a worker beside it."""
     import uvicorn
 
+    from foldwise.jobs import queue
     from foldwise.jobs.supervisor import local_worker
     from foldwise.storage.store import Store
 
     settings = _start(host=host, port=port, data_dir=data_dir, processes=processes)
     settings.check_access()
-    Store(settings).close()  # Whatever is wrong with the stored data is said once, and plainly.
+    # Whatever is wrong with the stored data is said once, and plainly.
+    with closing(Store(settings)) as store:
+        queue.connect(store.database)
     _announce(settings)
     # uvicorn raises the signal again once it has stopped, and the worker is yet to be stopped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -51,11 +57,13 @@ def serve(
             port=settings.port,
             workers=settings.processes,
             lifespan="on",
+            http="foldwise.api.connections:Connection",
             ws="none",
             log_config=None,
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            timeout_worker_healthcheck=_SILENT_SECONDS,
             timeout_graceful_shutdown=round(settings.stop_seconds),
         )
 

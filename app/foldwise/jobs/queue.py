@@ -10,6 +10,7 @@ from dbos import WorkflowSerializationFormat as Serialization
 
 from foldwise.storage.database import Connection, Database, reaching_database
 from foldwise.storage.jobs import Job
+from foldwise.storage.migrate import migration_lock
 
 APPLICATION = "foldwise"
 # DBOS's default changes with the source, which would strand waiting jobs at every upgrade.
@@ -22,12 +23,16 @@ Lane = Literal["short", "long"]
 SHORT_SECONDS = 3
 # Short jobs run beside a long one, which may be using all of the worker's memory budget.
 SHORT_MEMORY_SHARE = 1 / 8
+# So many workers can share a job. Each workflow is a row to write now, and a claim to make even
+# if the job is cancelled.
+_MOST_SHARES = 32
 
 
 @reaching_database()
 def connect(database: Database) -> DBOSClient:
     """Return a client, which enqueues but never runs anything."""
-    DBOS.migrate(database.url)
+    with migration_lock(database):  # Its own lock is a session's, which a pooler does not keep.
+        DBOS.migrate(database.url)
     return DBOSClient(
         system_database_engine=database.engine,
         application_name=APPLICATION,
@@ -37,8 +42,8 @@ def connect(database: Database) -> DBOSClient:
 
 
 def enqueue(client: DBOSClient, connection: Connection, job: Job, lane: Lane) -> None:
-    """Queue a workflow for each piece of a job, or one for all of it."""
-    for piece in range(job.pieces) or [None]:
+    """Queue a workflow for each share of a job's pieces, or one for all of the job."""
+    for piece in range(min(job.pieces, _MOST_SHARES)) or [None]:
         options = EnqueueOptions(
             workflow_name=WORKFLOW,
             workflow_id=job.id if piece is None else f"{job.id}.{piece}",
@@ -47,6 +52,11 @@ def enqueue(client: DBOSClient, connection: Connection, job: Job, lane: Lane) ->
             serialization_type=Serialization.PORTABLE,
         )
         client.enqueue_in_transaction(connection, options, job.id, lane, piece)
+
+
+def share_from(job: Job, piece: int) -> range:
+    """Return the pieces that the workflow queued for this one computes."""
+    return range(piece, job.pieces, _MOST_SHARES)
 
 
 def job_of(workflow: str) -> str:

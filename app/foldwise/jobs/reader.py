@@ -1,12 +1,11 @@
-"""What a reader process does, and how its calls and results travel. It never uses the catalog."""
+"""What a reader process does, and how its calls and results travel. It uses nothing remote."""
 
-import copyreg
 import gc
 import logging
 import pickle
 import tempfile
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,18 +15,18 @@ import pyarrow as pa
 from foldwise.errors import FoldwiseError
 from foldwise.jobs.limits import past_memory, table_limits
 from foldwise.jobs.processes import finish_starting
-from foldwise.serving.predictor import Predictor, Reading
-from foldwise.settings import Settings, read_settings
-from foldwise.storage import files
-from foldwise.storage.blobs import Blobs, disk_space, open_blobs, scratch_in
-from foldwise.storage.models import StoredModel
+from foldwise.serving.predictor import Reading
+from foldwise.settings import Settings
+from foldwise.storage.blobs import disk_space, scratch_in
 from foldwise.tables import ReadOptions
 
 logger = logging.getLogger(__name__)
 
+# A call goes in a file, since writing it to the pipe would wait on a frozen process.
+CALL_FILE = "call"
 # A larger array comes back in a file, which the API maps, so it is never in the API's memory.
 _PIPED_BYTES = 2**16
-# After this pause, memory and models are let go.
+# After this pause, unused memory goes back to the system.
 _IDLE_SECONDS = 10
 
 
@@ -39,22 +38,20 @@ class Call(NamedTuple):
 
 
 def serve_calls(pipe: Connection, settings: Settings) -> None:
-    """Answer each pickled call, and the scratch folder lent to it, with a pickle or an error."""
+    """Answer each scratch folder's call with its pickled result, or with an error."""
     finish_starting()
     while True:
         if not pipe.poll(_IDLE_SECONDS):
-            _load.cache_clear()
             gc.collect()
             pa.default_memory_pool().release_unused()
-        pickled, folder = pipe.recv()
-        pipe.send(_attempt(pickled, folder, settings))
+        pipe.send(_attempt(pipe.recv(), settings))
 
 
-def _attempt(pickled: bytes, folder: Path, settings: Settings) -> bytes | FoldwiseError:
+def _attempt(folder: Path, settings: Settings) -> bytes | FoldwiseError:
     tempfile.tempdir = str(folder)  # The API removes it, even if this process is killed.
     try:
         with disk_space():
-            work, content, options, arguments = pickle.loads(pickled)
+            work, content, options, arguments = pickle.loads((folder / CALL_FILE).read_bytes())
             reading = Reading(options, table_limits(settings), partial(scratch_in, folder))
             return _pack(work(content, reading, *arguments), folder)
     except FoldwiseError as error:
@@ -86,17 +83,3 @@ def unpack(pickled: bytes, folder: Path) -> Any:
         with pa.memory_map(str(path)) as file:
             buffers.append(file.read_buffer())
     return pickle.loads(pickled, buffers=buffers)
-
-
-@cache
-def _blobs() -> Blobs:
-    return open_blobs(read_settings())
-
-
-@lru_cache(4)
-def _load(stored: StoredModel) -> Predictor:
-    return Predictor(stored, files.load_model(_blobs(), stored.id, stored.checksum))
-
-
-# A model travels by name, and is loaded from this machine's copy of its file.
-copyreg.pickle(Predictor, lambda predictor: (_load, (predictor.stored,)))

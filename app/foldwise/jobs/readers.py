@@ -19,7 +19,7 @@ from foldwise.core.machine import cores
 from foldwise.errors import FoldwiseError, TooLarge
 from foldwise.jobs.child import Child, ChildDied
 from foldwise.jobs.limits import past_memory, table_limits
-from foldwise.jobs.reader import Call, serve_calls, unpack
+from foldwise.jobs.reader import CALL_FILE, Call, serve_calls, unpack
 from foldwise.serving.predictor import Reading
 from foldwise.settings import Settings
 from foldwise.storage.blobs import Blobs
@@ -80,15 +80,16 @@ class Readers:
         if _size(content) <= SMALL_BYTES:
             with self._threads[purpose], suppress(TooLarge):
                 return work(content, Reading(options, self._small, self._blobs.scratch), *arguments)
-        pickled = pickle.dumps(Call(work, content, options, arguments))
+        call = Call(work, content, options, arguments)
         with suppress(_Crowded):
-            return cast(Result, self._in_process(pickled, purpose, self._lines[purpose]))
-        return cast(Result, self._in_process(pickled, purpose, self._alone))
+            return cast(Result, self._in_process(call, purpose, self._lines[purpose]))
+        return cast(Result, self._in_process(call, purpose, self._alone))
 
-    def _in_process(self, pickled: bytes, purpose: Purpose, line: deque[object]) -> object:
+    def _in_process(self, call: Call, purpose: Purpose, line: deque[object]) -> object:
         with self._blobs.scratch() as folder:
             with self._turn(purpose, line) as child:
-                child.begin((pickled, folder))
+                (folder / CALL_FILE).write_bytes(pickle.dumps(call, 5))
+                child.begin(folder)
                 while not child.answers_within(_CHECK_SECONDS):
                     _check_client()
                     self._check_memory(child)

@@ -4,13 +4,15 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from foldwise.errors import DiskFull, FoldwiseError, TrainingFailed, Unavailable
-from foldwise.jobs import bells
+from foldwise.jobs import bells, queue
 from foldwise.jobs.child import ChildDied
 from foldwise.jobs.messages import Outcome, Task
 from foldwise.jobs.pool import Pool, TrainingChild
+from foldwise.jobs.processes import in_background
 from foldwise.settings import Settings
 from foldwise.storage import files
 from foldwise.storage.database import new_id
@@ -24,6 +26,8 @@ TRIES = 3
 # How often progress is written, and so how soon a cancelled job stops.
 _TICK_SECONDS = 0.25
 _RETRY_SECONDS = 1
+# Compiling does not count as a job's time, until it is plain that the process is stuck.
+_COMPILE_SECONDS = 900.0
 # The interpreter, its libraries and the compiler, which are no part of a job's budget.
 _PROCESS_BYTES = 2**30
 _PREPARING = "Loading numerical code. The first use after installing compiles it, once."
@@ -46,7 +50,7 @@ class Runner:
         if (job := _patiently(lambda: self._jobs.start(job_id))) is None:
             return
         try:
-            if piece is not None and not self._finishes_last(job, piece):
+            if piece is not None and not self._finishes_last(job, queue.share_from(job, piece)):
                 return
             self._publish(job)
         except _Ended:
@@ -54,18 +58,27 @@ class Runner:
         except FoldwiseError as error:
             logger.warning("Job %s cannot go on (%s).", job.id, error.code)
             self.fail(job.id, error)
-        self._blobs.remove(*(files.piece_key(job.id, index) for index in range(job.pieces)))
+        if job.pieces:
+            in_background(partial(self._remove_pieces, job.id))
+
+    def _remove_pieces(self, job: str) -> None:
+        """The next job need not wait for this, and the sweep removes whatever it leaves."""
+        with suppress(FoldwiseError):
+            keys = self._blobs.listing("pieces")
+            self._blobs.remove(*(key for key in keys if files.owner_of(key) == job))
 
     def fail(self, job: str, error: FoldwiseError) -> None:
         self._announce(_patiently(lambda: self._jobs.fail(job, error)))
 
-    def _finishes_last(self, job: Job, piece: int) -> bool:
-        """Train a piece. Whoever finishes the last one goes on to finish the job."""
-        if piece not in job.finished_pieces:
-            self._train(job, piece)
-        if (after := _patiently(lambda: self._jobs.finish_piece(job.id, piece))) is None:
-            raise _Ended
-        return len(after.finished_pieces) == job.pieces and after.finished_pieces[-1] == piece
+    def _finishes_last(self, job: Job, share: range) -> bool:
+        """Train some pieces. Whoever finishes the job's last one goes on to finish the job."""
+        for piece in share:
+            if piece not in job.finished_pieces:
+                self._train(job, piece)
+                if (after := _patiently(partial(self._jobs.finish_piece, job.id, piece))) is None:
+                    raise _Ended
+                job = after
+        return len(job.finished_pieces) == job.pieces and job.finished_pieces[-1] in share
 
     def _publish(self, job: Job) -> None:
         draft = self._train(job, None)
@@ -94,12 +107,13 @@ class Runner:
         task = Task(job.id, job.spec, *tables, checksums, job.pieces, piece, new_id("m"))
         with self._pool.lend() as child:
             child.begin(task)
-            checked_at = time.monotonic()
+            checked_at, unpaid = time.monotonic(), _COMPILE_SECONDS
             while not child.answers_within(_TICK_SECONDS):
                 # Capped, so that a frozen or sleeping machine does not use up the job's time.
                 worked = min(time.monotonic() - checked_at, 4 * _TICK_SECONDS)
                 checked_at = time.monotonic()
-                self._supervise(job, child, worked)
+                compiling = child.gauge.preparing and (unpaid := unpaid - worked) > 0
+                self._supervise(job, child, 0 if compiling else worked)
             outcome: Outcome = child.outcome()
         if isinstance(outcome, FoldwiseError):
             raise outcome
@@ -111,9 +125,9 @@ class Runner:
         progress: dict[str, object] = {"note": note}
         if gauge.total and not job.pieces:
             progress |= {"done": min(gauge.done, gauge.total), "total": gauge.total}
-        seconds = self._advance(job, 0 if note else worked, **progress)
+        seconds = self._advance(job, worked, **progress)
         if seconds > job.spec["timeout_seconds"]:
-            raise _timed_out(job.spec["timeout_seconds"])
+            raise (_store_away if gauge.stalled else _timed_out)(job.spec["timeout_seconds"])
         if child.private_bytes() > self._settings.worker_memory + _PROCESS_BYTES:
             raise _out_of_memory(self._settings)
 
@@ -149,6 +163,14 @@ def _timed_out(seconds: float) -> TrainingFailed:
         "timeout",
         f"Training passed timeout_seconds ({seconds:g}). Raise it, or use fewer candidates, "
         "folds or rows.",
+    )
+
+
+def _store_away(seconds: float) -> Unavailable:
+    return Unavailable(
+        "storage_unavailable",
+        f"The object store did not answer within timeout_seconds ({seconds:g}). The worker's log "
+        "has the cause. Submit the job again once the store is back.",
     )
 
 

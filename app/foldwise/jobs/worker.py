@@ -22,7 +22,7 @@ from foldwise.jobs.processes import finish_starting, in_background, repeat
 from foldwise.jobs.runner import Runner
 from foldwise.jobs.turns import Turns
 from foldwise.settings import Settings
-from foldwise.storage.database import Database, new_id, reaching_database
+from foldwise.storage.database import BATCH, Database, new_id, reaching_database
 from foldwise.storage.store import Store
 
 logger = logging.getLogger(__name__)
@@ -42,8 +42,6 @@ _SWEEP_SECONDS = 600
 # Restarts of the whole service count too, so this is far above the tries that a job gets.
 _MAX_RECOVERIES = 50
 _GIVEN_UP = ["ERROR", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
-# Keeps a statement's parameters under every database's limit.
-_SWEEP_BATCH = 500
 
 
 def run_worker(settings: Settings) -> NoReturn:
@@ -131,6 +129,7 @@ class Worker:
             system_database_url=database.url,
             system_database_engine=database.engine,
             serializer=DBOSPortableJSONSerializer(),
+            use_listen_notify=False,  # No workflow waits for a message, and poolers pass none.
             log_level="WARNING",
         )
         DBOS(config=config)
@@ -202,6 +201,4 @@ def _wake_soon(lane: str) -> None:
 
 
 def _workflows(statuses: list[str]) -> list[WorkflowStatus]:
-    return DBOS.list_workflows(
-        status=statuses, limit=_SWEEP_BATCH, load_input=False, load_output=False
-    )
+    return DBOS.list_workflows(status=statuses, limit=BATCH, load_input=False, load_output=False)

@@ -15,8 +15,9 @@ from pathlib import Path
 
 import fsspec
 
-from foldwise.errors import DiskFull, FoldwiseError, InvalidInput, Unavailable
+from foldwise.errors import DiskFull, FoldwiseError
 from foldwise.settings import Settings
+from foldwise.storage.object_store import ObjectStore
 
 # Far longer than any upload stalls, or any blob waits for the transaction that records it.
 ABANDONED_SECONDS = 3600
@@ -31,7 +32,7 @@ def open_blobs(settings: Settings) -> "Blobs":
     protocol, path = fsspec.core.split_protocol(url)
     if protocol in (None, "file"):
         return Blobs(Path(path).absolute())
-    return RemoteBlobs(data_dir / "cache", url)
+    return RemoteBlobs(data_dir / "cache", ObjectStore(url, settings.storage_timeout_seconds))
 
 
 def damaged(key: str, how: str) -> FoldwiseError:
@@ -98,12 +99,9 @@ class RemoteBlobs(Blobs):
 
     holds_copies = True
 
-    def __init__(self, cache: Path, url: str) -> None:
+    def __init__(self, cache: Path, store: ObjectStore) -> None:
         super().__init__(cache)
-        try:
-            self._store, self._root = fsspec.url_to_fs(url.rstrip("/"), use_listings_cache=False)
-        except (ImportError, ValueError) as error:
-            raise InvalidInput("invalid_setting", f"FOLDWISE_STORAGE_URL: {error}.") from error
+        self._store = store
 
     def path(self, key: str) -> Path:
         try:
@@ -111,31 +109,21 @@ class RemoteBlobs(Blobs):
             if (self._folder / key).stat().st_mtime < time.time() - ABANDONED_SECONDS:
                 os.utime(self._folder / key)
         except FileNotFoundError:
-            with self.scratch() as folder, self._reaching(), suppress(FileNotFoundError):
-                self._store.get_file(f"{self._root}/{key}", str(folder / "copy"))
+            with self.scratch() as folder, suppress(FileNotFoundError):
+                self._store.download(key, folder / "copy")
                 super().keep(folder / "copy", key)
         return super().path(key)
 
     def remove(self, *keys: str) -> None:
         super().remove(*keys)
-        for key in keys:
-            # The catalog has already let go of it, so the sweep will try again.
-            with suppress(Unavailable), self._reaching():
-                self._store.rm_file(f"{self._root}/{key}")
+        # The catalog has already let go of them, so the sweep will try again.
+        with suppress(FoldwiseError):
+            for key in keys:
+                with suppress(FileNotFoundError):
+                    self._store.remove(key)
 
     def listing(self, kind: str) -> dict[str, float]:
-        with self._reaching():
-            try:
-                found = self._store.find(f"{self._root}/{kind}", detail=True)
-            except FileNotFoundError:  # A first start: there is no bucket yet.
-                self._store.makedirs(self._root, exist_ok=True)
-                return {}
-        return {
-            f"{kind}/{name.rpartition('/')[2]}": details["LastModified"].timestamp()
-            for name, details in found.items()
-            # s3fs lists the folder itself if its first file appears while it looks.
-            if details["type"] == "file"
-        }
+        return self._store.listing(kind)
 
     def tidy(self) -> None:
         super().tidy()
@@ -144,20 +132,8 @@ class RemoteBlobs(Blobs):
                 path.unlink(missing_ok=True)
 
     def keep(self, draft: Path, key: str) -> None:
-        with self._reaching():
-            self._store.put_file(str(draft), f"{self._root}/{key}")
+        self._store.upload(draft, key)
         super().keep(draft, key)
-
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        try:
-            with disk_space():
-                yield
-        except FoldwiseError:
-            raise
-        except Exception as error:  # The S3 client's errors share no base class.
-            detail = f"The object store failed at {self._root} ({error}). Try again shortly."
-            raise Unavailable("storage_unavailable", detail) from error
 
 
 @contextmanager

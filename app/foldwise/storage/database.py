@@ -1,25 +1,32 @@
 """Connections to SQLite or PostgreSQL, and what all the catalog's tables share."""
 
+import math
 import re
 import secrets
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import orjson
 import sqlalchemy as sa
 
-from foldwise.errors import DiskFull, InvalidInput, NotFound, Unavailable
+from foldwise.errors import DiskFull, FoldwiseError, InvalidInput, NotFound, Unavailable
 from foldwise.settings import Settings
 from foldwise.storage import schema
 
 Connection: TypeAlias = sa.Connection
 Row: TypeAlias = sa.RowMapping
+Item = TypeVar("Item")
 
+# Keeps a statement's parameters under every database's limit.
+BATCH = 500
 ID_PATTERN = r"^[a-z]+_[0-9a-f]{24}$"
 _POSTGRES_DISK_FULL = "53100"
+# No privilege, and no schema in which to make a table.
+_POSTGRES_REFUSALS = ("42501", "3F000")
 
 
 def new_id(prefix: str) -> str:
@@ -31,19 +38,42 @@ def is_id(text: str) -> bool:
     return re.fullmatch(ID_PATTERN, text) is not None
 
 
+def in_batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
+
+
 class Database:
     def __init__(self, settings: Settings, *, durable: bool = True) -> None:
         """Without `durable`, a power cut may undo the last commits, which spares their fsync."""
         if settings.database_url is None:
             self.engine = _sqlite_engine(settings, durable)
         else:
-            self.engine = _postgres_engine(settings.database_url)
+            self.engine = _postgres_engine(settings.database_url, settings.database_timeout_seconds)
         self.url = self.engine.url.render_as_string(hide_password=False)
+        self._seconds = math.inf if settings.embedded else settings.database_timeout_seconds
+        self._silent = False
+        self._probing = threading.Lock()
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        with reaching_database(), self.engine.begin() as connection:
+        with self._unless_silent(), reaching_database(), self.engine.begin() as connection:
             yield connection
+
+    @contextmanager
+    def _unless_silent(self) -> Iterator[None]:
+        """After a time-out, one caller at a time tries again, so no queue forms behind it."""
+        if (probe := self._silent) and not self._probing.acquire(blocking=False):
+            raise no_answer(self._seconds)
+        began, unavailable = time.monotonic(), False
+        try:
+            yield
+        except Unavailable:
+            unavailable = True
+            raise
+        finally:
+            self._silent = unavailable and time.monotonic() - began >= self._seconds
+            if probe:
+                self._probing.release()
 
     @contextmanager
     def exclusive(self, *, changes_models: bool = False) -> Iterator[Connection]:
@@ -76,6 +106,19 @@ def reaching_database() -> Iterator[None]:
         yield
     except (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.TimeoutError) as error:
         raise _explained(getattr(error, "orig", error)) from error
+    except sa.exc.ProgrammingError as error:
+        if getattr(error.orig, "sqlstate", None) not in _POSTGRES_REFUSALS:
+            raise
+        raise FoldwiseError(
+            "database_refused",
+            f"The database refused ({_first_line(error.orig)}). Make the role in "
+            "FOLDWISE_DATABASE_URL the database's owner, or grant it CREATE on the database and "
+            "on the schema public, and all rights on their tables.",
+        ) from error
+
+
+def no_answer(seconds: float) -> Unavailable:
+    return _unavailable(f"no answer in {seconds:g} s")
 
 
 def row_by_id(connection: Connection, query: sa.Select[Any], key: str, noun: str) -> Row:
@@ -105,20 +148,14 @@ def _sqlite_engine(settings: Settings, durable: bool) -> sa.Engine:
     return engine
 
 
-def _postgres_engine(address: str) -> sa.Engine:
-    url = sa.make_url(address).set(drivername="postgresql+psycopg")
+def _postgres_engine(address: str, seconds: int) -> sa.Engine:
     try:
-        engine = _engine(url, connect_args={"connect_timeout": 5}, pool_pre_ping=True)
+        from foldwise.storage import postgres
     except ImportError as error:
         detail = 'PostgreSQL needs the cluster extra: pip install ".[cluster]"'
         raise InvalidInput("invalid_setting", detail) from error
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        # A frozen process must lose its locks before its jobs are due to move.
-        connection.execute("SET idle_in_transaction_session_timeout = '10s'")
-        connection.commit()
-
+    engine = _engine(postgres.url_of(address, seconds), pool_pre_ping=True, pool_timeout=seconds)
+    postgres.limit_idling(engine)
     return engine
 
 
@@ -138,5 +175,12 @@ def _explained(error: BaseException) -> DiskFull | Unavailable:
         or getattr(error, "sqlstate", None) == _POSTGRES_DISK_FULL
     ):
         return DiskFull("disk_full", "The catalog's disk is full. Free some space and try again.")
-    cause = str(error).partition("\n")[0]
+    return _unavailable(_first_line(error))
+
+
+def _first_line(error: object) -> str:
+    return str(error).partition("\n")[0]
+
+
+def _unavailable(cause: str) -> Unavailable:
     return Unavailable("database_unavailable", f"The database failed ({cause}). Try again shortly.")

@@ -5,8 +5,9 @@ workers run it, and a worker learns of a cancellation from its next report of pr
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -15,7 +16,7 @@ from typing_extensions import TypedDict
 from foldwise.errors import Conflict, FoldwiseError, Notice, Overloaded
 from foldwise.storage import files
 from foldwise.storage.blobs import Blobs
-from foldwise.storage.database import Connection, Database, new_id, row_by_id
+from foldwise.storage.database import Connection, Database, in_batches, new_id, row_by_id
 from foldwise.storage.datasets import Dataset, delete_dataset, insert_dataset, require_dataset
 from foldwise.storage.files import Draft
 from foldwise.storage.models import insert_model
@@ -67,6 +68,11 @@ _START = _UPDATE.values(
 _ADD_TIME = _UPDATE.values(seconds=jobs.c.seconds + sa.bindparam("worked"))
 _SUCCEED = _UPDATE.values(status="succeeded", done=jobs.c.total, note=None)
 _COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == "queued")
+_BY_ID = jobs.select().where(jobs.c.id == sa.bindparam("job"))
+# All that a client can see change before a job ends.
+_STATE = ("id", "status", "done", "total", "note")
+_STATES = sa.select(*jobs.c[_STATE]).where(jobs.c.id.in_(sa.bindparam("ids", expanding=True)))
+_state = attrgetter(*_STATE)
 
 
 class Jobs:
@@ -97,6 +103,19 @@ class Jobs:
     def get(self, job: str) -> Job:
         with self._database.transaction() as connection:
             return _get(connection, job)
+
+    def changes(self, known: Sequence[Job]) -> dict[str, Job | None]:
+        """Return the jobs that have moved on, with None for any that was deleted."""
+        changed: dict[str, Job | None] = {}
+        with self._database.transaction() as connection:
+            for batch in in_batches(known):
+                rows = connection.execute(_STATES, {"ids": [job.id for job in batch]})
+                states = {row.id: tuple(row) for row in rows}
+                for job in batch:
+                    if states.get(job.id) != _state(job):
+                        row = connection.execute(_BY_ID, {"job": job.id}).mappings().first()
+                        changed[job.id] = None if row is None else Job(**row)
+        return changed
 
     def with_key(self, idempotency_key: str, fingerprint: str) -> Job | None:
         with self._database.transaction() as connection:

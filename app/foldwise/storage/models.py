@@ -2,8 +2,9 @@
 
 import re
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,7 +12,7 @@ import sqlalchemy as sa
 from foldwise.errors import Conflict, InvalidInput, NotFound
 from foldwise.storage import files
 from foldwise.storage.blobs import Blobs
-from foldwise.storage.database import Connection, Database, Row, is_id, missing
+from foldwise.storage.database import Connection, Database, Row, in_batches, is_id, missing
 from foldwise.storage.files import Draft
 from foldwise.storage.schema import aliases, catalog, models, names
 
@@ -30,7 +31,7 @@ class StoredModel:
     version: int | None
     job: str
     checksum: str
-    summary: dict[str, Any] = field(hash=False)
+    summary: dict[str, Any]
     created_at: float
 
 
@@ -47,6 +48,17 @@ class Models:
         """Find a model by its id, `name` (the newest version), `name@3` or `name@alias`."""
         with self._database.transaction() as connection:
             return _resolve(connection, reference)
+
+    def resolve_again(self, known: Mapping[str, StoredModel]) -> dict[str, StoredModel]:
+        """Return what these references mean now, without those that mean nothing any more."""
+        found = dict(known)
+        with self._database.transaction() as connection:
+            for batch in map(dict, in_batches(list(known.items()))):
+                for reference in batch.keys() - _unchanged(connection, batch):
+                    del found[reference]
+                    with suppress(NotFound):
+                        found[reference] = _resolve(connection, reference)
+        return found
 
     def load(self, model: StoredModel) -> files.Plain:
         """Return the plain values that `Model.from_plain` revives."""
@@ -112,6 +124,24 @@ def _next_version(connection: Connection, name: str) -> int:
         return int(version)
     connection.execute(names.insert(), {"name": name, "last_version": 1})
     return 1
+
+
+def _unchanged(connection: Connection, known: Mapping[str, StoredModel]) -> set[str]:
+    """Return the references that still mean their model, by three queries for them all."""
+    ids = [model.id for model in known.values()]
+    stored = set(connection.scalars(sa.select(models.c.id).where(models.c.id.in_(ids))))
+    newest = sa.select(models.c.name, sa.func.max(models.c.version)).group_by(models.c.name)
+    newest = newest.where(models.c.name.in_(list(known)))
+    pointing = aliases.select().where(aliases.c.model.in_(ids))
+    versions = {row[0]: row[1] for row in connection.execute(newest)}
+    pointed = {f"{row.name}@{row.alias}": row.model for row in connection.execute(pointing)}
+    return {
+        reference
+        for reference, model in known.items()
+        if (model.id in stored and reference in (model.id, f"{model.name}@{model.version}"))
+        or (reference == model.name and versions.get(reference) == model.version)
+        or pointed.get(reference) == model.id
+    }
 
 
 def _resolve(connection: Connection, reference: str) -> StoredModel:

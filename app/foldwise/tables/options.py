@@ -37,9 +37,10 @@ class Limits:
     columns: int = 100_000
     json_bytes: int = 256 << 20
 
-    def check(self, limit: Limit, size: int) -> None:
+    def check(self, limit: Limit, size: int, what: str | None = None) -> None:
         if size > (allowed := getattr(self, limit)):
-            code, what = _PAST[limit]
+            code, usual = _PAST[limit]
+            what = what or usual
             raise TooLarge(
                 code,
                 f"{what.format(f'{allowed:,}')}, the limit set by FOLDWISE_MAX_{limit.upper()}. "

@@ -13,6 +13,7 @@ from hmac import compare_digest
 from fastapi import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from foldwise.api.paths import route_path
 from foldwise.api.problems import problem
 from foldwise.settings import Settings, is_loopback
 
@@ -39,11 +40,11 @@ class Guard:
 
     def _check_key(self, scope: Scope, headers: Headers) -> Response | None:
         key = _offered_key(headers.get(b"authorization", b""), scope["method"])
-        if compare_digest(key, self._api_key) or scope["path"] in _OPEN_PATHS:
+        if compare_digest(key, self._api_key) or route_path(scope) in _OPEN_PATHS:
             return None
         if not (key and compare_digest(key, self._predict_key)):
             return _unauthorized(scope, headers)
-        if _PREDICTION_PATHS.fullmatch(scope["path"]):
+        if _PREDICTION_PATHS.fullmatch(route_path(scope)):
             return None
         detail = "This key may only ask for predictions. Use the one in FOLDWISE_API_KEY."
         return problem(scope, 403, "predict_only", detail)
@@ -71,7 +72,8 @@ def _check_local(scope: Scope, headers: Headers) -> Response | None:
     if not _is_local(host):
         detail = "With no key, only localhost is served. Set FOLDWISE_API_KEY to use other names."
         return problem(scope, 403, "foreign_host", detail)
-    if (origin := headers.get(b"origin")) is not None and origin != b"http://" + host:
+    origin = headers.get(b"origin")
+    if origin is not None and origin not in (b"http://" + host, b"https://" + host):
         detail = "With no key, other sites' pages may not call this service."
         return problem(scope, 403, "foreign_origin", detail)
     return None

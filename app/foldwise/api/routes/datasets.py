@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from foldwise.api.answers import Page, Paging, json_answer, moment
 from foldwise.api.openapi import DATASET_BODY
+from foldwise.api.paths import location
 from foldwise.api.service import Service, Services
 from foldwise.api.threads import on_thread
 from foldwise.api.uploads import Content, Options, received_file
@@ -38,7 +39,7 @@ async def upload_dataset(request: Request, service: Services, options: Options) 
     """Store a table: a raw body in any format that is read, a multipart `file`, or JSON."""
     async with received_file(request, service) as file:
         dataset = await on_thread(request, "storing", partial(_store, service, file, options))
-    return json_answer(_shown(dataset), 201, {"Location": f"/datasets/{dataset.id}"})
+    return json_answer(_shown(dataset), 201, location(request.scope, f"/datasets/{dataset.id}"))
 
 
 @router.get("", response_model=Page[DatasetSummary])

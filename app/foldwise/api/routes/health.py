@@ -6,6 +6,7 @@ from fastapi import APIRouter
 from typing_extensions import TypedDict
 
 from foldwise.api.service import Services
+from foldwise.api.threads import promptly
 
 router = APIRouter(tags=["Operations"])
 
@@ -28,7 +29,7 @@ async def health() -> Health:
 
 
 @router.get("/ready")
-def ready(service: Services) -> Readiness:
+async def ready(service: Services) -> Readiness:
     """The catalog answers, so jobs are accepted and models served. 503 otherwise."""
-    workers = service.store.workers.alive()
+    workers = await promptly(service.store.workers.alive)
     return Readiness(status="ok", workers=len(workers), warm_workers=sum(workers.values()))

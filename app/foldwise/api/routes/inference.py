@@ -16,7 +16,7 @@ from foldwise.api.middleware.shortcut import direct
 from foldwise.api.routes.models import ModelInPath
 from foldwise.api.routes.predictions import predicted_at_once
 from foldwise.api.service import Service, Services
-from foldwise.api.threads import read_rows, streamed
+from foldwise.api.threads import promptly, read_rows, streamed
 from foldwise.api.uploads import Content, received_json, whole_json
 from foldwise.core.tasks import Label
 from foldwise.errors import InvalidInput, Notice
@@ -124,9 +124,9 @@ async def server_live() -> ServerHealth:
 
 
 @router.get("/health/ready")
-def server_ready(service: Services) -> ServerHealth:
+async def server_ready(service: Services) -> ServerHealth:
     """The catalog answers, so any model can be loaded."""
-    service.store.models.generation()
+    await promptly(service.store.models.generation)
     return ServerHealth(live=True, ready=True)
 
 

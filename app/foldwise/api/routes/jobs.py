@@ -16,6 +16,7 @@ from typing_extensions import TypedDict
 
 from foldwise.api.answers import Page, Paging, json_answer, moment
 from foldwise.api.openapi import JOB_BODY
+from foldwise.api.paths import location
 from foldwise.api.problems import describe_mistakes
 from foldwise.api.service import Service, Services
 from foldwise.api.threads import on_thread, while_client_waits
@@ -85,8 +86,8 @@ async def submit_job(
         submit = partial(_submit, service, sent, options, idempotency_key)
         job = await on_thread(request, "storing", submit)
     if wait:
-        job = await while_client_waits(request, service.watcher.wait(job.id, wait, job))
-    return json_answer(shown(job), 202, {"Location": f"/jobs/{job.id}"})
+        job = await while_client_waits(request, service.watcher.wait(job, wait))
+    return json_answer(shown(job), 202, location(request.scope, f"/jobs/{job.id}"))
 
 
 @router.get("", response_model=Page[Job])
@@ -98,24 +99,22 @@ def list_jobs(service: Services, paging: Paging, status: jobs.Status | None = No
 async def describe_job(request: Request, service: Services, job: str, wait: Wait = 0) -> Response:
     state = await run_in_threadpool(service.store.jobs.get, job)
     if wait:
-        state = await while_client_waits(request, service.watcher.wait(job, wait, state))
+        state = await while_client_waits(request, service.watcher.wait(state, wait))
     return json_answer(shown(state))
 
 
-def _existing(service: Services, job: str) -> str:
-    return service.store.jobs.get(job).id
+def _existing(service: Services, job: str) -> jobs.Job:
+    return service.store.jobs.get(job)
 
 
 @router.get("/{job}/events", response_class=EventSourceResponse)
 async def follow_job(
-    service: Services, job_id: Annotated[str, Depends(_existing)]
+    service: Services, found: Annotated[jobs.Job, Depends(_existing)]
 ) -> AsyncIterable[Job]:
     """The job as it stands, then again whenever it changes, until it ends."""
-    last = None
-    async with aclosing(service.watcher.follow(job_id)) as states:
+    async with aclosing(service.watcher.follow(found)) as states:
         async for state in states:
-            if (current := shown(state)) != last:
-                yield (last := current)
+            yield shown(state)
 
 
 @router.post("/{job}/cancel", response_model=Job)

@@ -90,9 +90,18 @@ def gunzip(content: Content, request: Request) -> Content:
     request.form["compression"] = "gzip"
     try:
         with gzip.open(pa.BufferReader(content)) as file:
-            return spool(iter(lambda: file.read(BLOCK), b""), request)
+            return spool(_in_lines(iter(lambda: file.read(BLOCK), b""), request), request)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise damaged("gzip file", error) from None
+
+
+def _in_lines(pieces: Iterable[bytes], request: Request) -> Iterator[bytes]:
+    """A line of text is held whole, as JSON is, so stop unpacking at one that is too long."""
+    length = 0
+    for piece in pieces:
+        length = 0 if any(end in piece for end in b"\n\r\0") else length + len(piece)
+        request.limits.check("json_bytes", length, "Once unpacked, a line is over {} bytes")
+        yield piece
 
 
 def as_utf8(content: Content, request: Request) -> Content:

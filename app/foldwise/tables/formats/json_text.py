@@ -9,10 +9,15 @@ from foldwise.errors import InvalidInput
 from foldwise.tables.options import DEFAULT_LIMITS, Limits
 
 _PLACE = re.compile(r"(.*) at line (\d+) column (\d+)", re.DOTALL)
+# Parsed, an empty object or list takes forty times its two bytes.
+_LEAST_BYTES = 8
+_MANY = f"Counting {_LEAST_BYTES} bytes for each object or list, the JSON is over {{}} bytes"
 
 
 def decode_json(body: bytes, limits: Limits = DEFAULT_LIMITS, first_line: int = 1) -> Any:
     limits.check("json_bytes", len(body))
+    if len(body) > limits.json_bytes // 4:  # Or it could not hold too many.
+        limits.check("json_bytes", _LEAST_BYTES * (body.count(b"{") + body.count(b"[")), _MANY)
     try:
         return jiter.from_json(body, catch_duplicate_keys=True, cache_mode="keys")
     except ValueError as error:
