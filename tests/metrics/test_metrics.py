@@ -1,7 +1,10 @@
 """Each metric against scikit-learn's, with weights and ties."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
@@ -96,6 +99,21 @@ def test_no_other_constant_beats_a_metrics_own(metric):
     assert scoring.mean(scoring.constant_losses()) <= min(others)
 
 
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_a_rows_influence_is_the_scores_derivative_by_its_weight(classes):
+    random = np.random.default_rng(0)
+    y = np.arange(30) % classes if classes else random.gamma(2, size=30)
+    outputs = random.normal(size=(30, 3 if classes == 3 else 1)).round(1)
+    weights, costs = random.uniform(0.5, 2, 30), Costs(1, 3) if classes == 2 else None
+    readout = {"classes": classes, "logits": True, "log_target": not classes, "positive": 0}
+    scoring = Scoring(y, weights, costs, 1.5, metric="", **readout)
+    for metric in scoring.reported:
+        own = replace(scoring, metric=metric.name)
+        steps = [replace(own, weights=weights + step) for step in 1e-6 * np.eye(30)]
+        slopes = [(step.score(outputs) - own.score(outputs)) / 1e-6 for step in steps]
+        np.testing.assert_allclose(metric.influence(own.scored(outputs)), slopes, atol=1e-6)
+
+
 def test_the_baseline_is_each_folds_constant_prediction():
     frame = messy_frame()
     baseline = run({"model": {"type": "linear"}}, frame).report["baseline"]
@@ -116,6 +134,27 @@ def test_the_baseline_of_classes_is_their_shares(classes):
     for name, theirs in {"log_loss": "neg_log_loss", "accuracy": "accuracy"}.items():
         expected = oracle(frame, DummyClassifier(), theirs, splitter)[0].mean()
         assert baseline[name] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("power", [0, 1, 1.5, 2, None])
+def test_the_baseline_beside_an_offset_is_the_model_with_no_terms(power):
+    random = np.random.default_rng(0)
+    offset, parts = random.normal(size=400), np.arange(400) % 4
+    if power is None:
+        y, family = 1.0 * (random.logistic(offset - 1) > 0), sm.families.Binomial()
+        rule = {"metric": "log_loss", "classes": 2, "logits": True}
+    else:
+        y = random.gamma(2, np.exp(offset))
+        family = sm.families.Tweedie(var_power=power) if power else sm.families.Gaussian()
+        rule = {"metric": "mse", "log_target": bool(power)}
+    scores = []
+    for train in parts != np.arange(4)[:, None]:
+        fit = sm.GLM(y[train], np.ones(300), family, offset[train]).fit()
+        score = sk.log_loss if power is None else sk.mean_squared_error
+        scores.append(score(y[~train], fit.predict(np.ones(100), offset=offset[~train])))
+    scoring = Scoring(y, np.ones(400), None, power or None, offset, **rule)
+    baseline = baseline_metrics(scoring, Folds(parts[None], 4))[scoring.metric]
+    assert baseline == pytest.approx(np.mean(scores), rel=1e-3 if power is None else 1e-6)
 
 
 def test_calibration_recovers_a_known_link():

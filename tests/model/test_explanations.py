@@ -55,6 +55,17 @@ def test_contributions_add_up_to_the_log_odds(model, classes, positive):
         np.testing.assert_allclose(special.softmax(parts.sum(axis=1), 1), prediction.probabilities)
 
 
+@pytest.mark.parametrize("model", [{"type": "poisson"}, {"type": "additive", "loss": "poisson"}])
+def test_an_exposure_is_one_of_the_contributions(model):
+    frame = messy_frame().assign(years=np.linspace(0.1, 3, 240))
+    frame["y"] = np.random.default_rng(0).poisson(frame["y"] * frame["years"] / 20)
+    trained = run({"model": model, "exposure": "years"}, frame)
+    names, parts, prediction = explained(trained, frame)
+    np.testing.assert_allclose(parts[:, names.index("years"), 0], np.log(frame["years"]))
+    np.testing.assert_allclose(np.exp(parts.sum(axis=1)[:, 0]), prediction.values)
+    assert next(iter(importance(trained))) == "years"
+
+
 def test_effects_are_the_coefficients_in_the_datas_units():
     frame = messy_frame()
     trained = run({"model": RIDGE, "preprocessing": {"scale": "minmax"}}, frame)

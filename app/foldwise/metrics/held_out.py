@@ -26,7 +26,9 @@ def fold_metrics(scoring: Scoring, folds: Folds, outputs: Tensor) -> dict[str, V
 def constant_model(scoring: Scoring, folds: Folds) -> tuple[Scoring, Tensor]:
     """Return the baseline's scorer and held-out outputs: each fold's training mean or shares."""
     weights, target = scoring.weights, scoring.target
-    if scoring.classes:
+    if scoring.offset is not None:
+        constants = scoring.intercepts(lambda values: folds.sums(values)[0])[:, None]
+    elif scoring.classes:
         totals = [folds.sums(weights * (target == label))[0] for label in range(scoring.classes)]
         constants = np.log(np.maximum(np.transpose(totals), ABSENT * weights.sum()))
         constants = np.diff(constants) if scoring.classes == 2 else constants
@@ -35,6 +37,8 @@ def constant_model(scoring: Scoring, folds: Folds) -> tuple[Scoring, Tensor]:
     by_part = np.full((len(folds.parts), folds.size, constants.shape[1]), np.nan)
     by_part[:, int(folds.ordered) :] = constants.reshape(len(folds.parts), -1, constants.shape[1])
     outputs = np.array([own.take(p, axis=0) for own, p in zip(by_part, folds.parts, strict=True)])
+    if scoring.offset is not None:
+        outputs = scoring.beside_offset(outputs[..., 0])[..., None]
     return scoring.for_constants(), outputs
 
 
@@ -46,7 +50,7 @@ def baseline_metrics(scoring: Scoring, folds: Folds) -> dict[str, float]:
     if not np.isnan(list(means.values())).any():
         return means
     pool, pooled = scoring.pooled(outputs)
-    if scoring.classes:
+    if scoring.classes and scoring.offset is None:
         # Pooled as they are, the folds' shares would rank every row exactly wrong.
         pooled[:] = pooled.mean(axis=0)
     whole = pool.every_metric(pooled)

@@ -1,5 +1,6 @@
 """Rows with known targets, and the metric on which outputs for them are scored."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from foldwise.core.arrays import Indices, Matrix, Tensor, Vector
 from foldwise.core.folds import Folds
-from foldwise.losses import Loss, Tweedie
+from foldwise.losses import Logistic, Loss, Squared, Tweedie
 from foldwise.metrics.definitions import METRICS, Deviance, Fused, Metric
+from foldwise.metrics.readout import LARGEST_LOG
 from foldwise.metrics.scored import Scored, Truth
 
 
@@ -73,10 +75,34 @@ class Scoring(Truth):
 
     def constant_losses(self) -> Vector:
         """Return each row's loss under the best constant for these very rows."""
-        constant = self.definition.constant(self)
-        return np.asarray(
-            self.for_constants().losses(np.tile(constant, (1, len(self.target), 1)))[0]
-        )
+        if self.offset is None:
+            outputs = np.tile(self.definition.constant(self), (1, len(self.target), 1))
+        else:
+            intercept = self.intercepts(lambda values: values.sum(keepdims=True))
+            outputs = self.beside_offset(intercept)[None, :, None]
+        return np.asarray(self.for_constants().losses(outputs)[0])
+
+    def intercepts(self, total: Callable[[Vector], Vector]) -> Vector:
+        """Return the best to add to the offset, for each set of rows that `total` sums over."""
+        assert self.offset is not None
+        weights, target, offset = self.weights, self.target, self.offset
+        if self.log_target:
+            power, centre = self.power or 1, offset.mean()
+            scale = weights * np.exp((1 - power) * (offset - centre))
+            with np.errstate(divide="ignore"):
+                rates = np.log(total(scale * target) / total(scale * np.exp(offset - centre)))
+            return np.asarray(np.maximum(rates - centre, -LARGEST_LOG))
+        # One Newton step from the best for all the rows, which for a squared loss is exact.
+        loss = Logistic() if self.classes else Squared()
+        mixed = not self.classes or self.class_totals.all()
+        start = loss.best_constant(target, weights, offset) if mixed else np.zeros(1)
+        _, gradient, curvature = loss.derivatives(start + offset, target, weights)
+        return np.asarray(start - total(gradient) / total(curvature))
+
+    def beside_offset(self, intercepts: Matrix) -> Matrix:
+        """Return a constant model's outputs, as `for_constants` reads them."""
+        assert self.offset is not None
+        return self.predicted((intercepts + self.offset)[..., None])
 
     def finish(self, train: Matrix, validation: Matrix, folds: Folds) -> tuple[Matrix, Matrix]:
         """Turn a sweep's scores, shape (folds, candidates), into the metric's."""

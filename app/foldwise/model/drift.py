@@ -15,10 +15,11 @@ from foldwise.terms.schema import Schema
 
 # The distance of a normal column moved by 0.23 standard deviations, or widened by 17%.
 SMALLEST_DISTANCE = 0.08
-# The chance that any column of a fresh sample passes the test by luck.
-_FALSE_ALARMS = 0.01
+# The nominal chance that any column of a fresh sample passes the test by luck. On real tables
+# it is about ten times this, since bins cut from the training rows suit those rows too well.
+_FALSE_ALARMS = 0.002
 # Levels with less than this share of the training rows, or so few, are counted together.
-_RARE_SHARE, _RARE_ROWS = 0.01, 5
+_RARE_SHARE, _RARE_ROWS = 0.01, 10
 
 
 class Change(TypedDict):
@@ -129,7 +130,7 @@ class _Watched:
     """A number for each column that is no category.
 
     Of a date it is only whether there is one, since new rows are always later; of text, whether
-    the model knows any of its words.
+    the model knows any of its words; of an offset, what it adds to the score.
     """
 
     def __init__(self, schema: Schema) -> None:
@@ -137,16 +138,18 @@ class _Watched:
         self._numbers = np.array(sorted(firsts.values()), np.int64)
         own_columns = [schema.numbers[j].column for j in self._numbers.tolist()]
         self._dates = np.flatnonzero([schema.columns[j].type != "number" for j in own_columns])
-        self.columns = np.array(own_columns + [own.column for own in schema.sparse], np.int64)
+        self._offsets = [own.column for own in schema.offsets if own.column not in firsts]
+        sparse = [own.column for own in schema.sparse]
+        self.columns = np.array(own_columns + sparse + self._offsets, np.int64)
 
     def values(self, block: Block) -> Matrix:
         values = block.numbers
         if len(self._numbers) < len(values) or len(self._dates):
             values = values[self._numbers]
             values[self._dates] *= 0
-        if block.sparse:
-            values = np.vstack([values, *(np.diff(own.starts) > 0 for own in block.sparse)])
-        return values
+        others: list[Any] = [np.diff(own.starts) > 0 for own in block.sparse]
+        others += [block.offset] * len(self._offsets)
+        return np.vstack([values, *others]) if others else values
 
 
 def _scores(outputs: Matrix) -> Matrix:
@@ -158,12 +161,12 @@ def _scores(outputs: Matrix) -> Matrix:
 def _level_bins(counts: Indices, pooled: bool) -> tuple[Indices, Indices]:
     """Return each code's bin, with that of an unseen level last, and the bins' training counts.
 
-    Bin 0 is for unseen levels. By Good and Turing's rule, they are as common in a fresh sample as
-    levels seen once were in training. Where levels were pooled, it is the pool's bin.
+    Bin 0 is for levels seen once or never, and bin 1 for the other rare ones. A training row is
+    binned by its level's other rows, as a new row is: that is Good and Turing's estimate of how
+    often unseen levels turn up. Where levels were pooled, all of these are one bin.
     """
     common = counts >= max(_RARE_SHARE * counts.sum(), _RARE_ROWS)
-    bins = np.append(np.where(common, 1 + np.cumsum(common), 1), 0)
-    if pooled:
-        bins[-2] = 0
-    old = np.bincount(np.where(counts == 1, 0, bins[:-1]), counts, 2 + common.sum())
-    return bins, old.astype(np.int64)
+    common[-1] &= not pooled
+    own = 1 + np.cumsum(common)
+    new, old = (np.where(common, own, (seen > 1) & (not pooled)) for seen in (counts, counts - 1))
+    return np.append(new, 0), np.bincount(old, counts, 2 + common.sum()).astype(np.int64)

@@ -9,7 +9,7 @@ from scipy import sparse
 from foldwise.core.arrays import Tensor, Vector
 from foldwise.errors import InvalidInput
 from foldwise.model.fitted import Model
-from foldwise.model.parts import columns_of
+from foldwise.model.parts import columns_of, sources_of
 from foldwise.terms.block import Block
 
 BASELINE, KERNEL = "(baseline)", "(kernel)"
@@ -65,14 +65,26 @@ class Explanation:
         """Return shape (rows, names, width)."""
         named = np.array([self._grouping[1] @ own for own in self.by_part(block)])
         named[:, 0] += self.baseline[:, None]
+        if block.offset is not None:
+            named[:, self.names.index(self._offset_name)] += self._slope * block.offset
         return np.ascontiguousarray(named.T)
+
+    @property
+    def _offset_name(self) -> str:
+        return "+".join(offset.name for offset in self.model.schema.offsets)
 
     @cached_property
     def _grouping(self) -> tuple[list[str], sparse.csr_array]:
         """The names, and the matrix that adds each part to its own."""
         schema, parts = self.model.schema, self.explainer.parts
         features = [column.name for column in schema.columns]
-        places = {name: place for place, name in enumerate(dict.fromkeys([BASELINE, *features]))}
+        used = sorted({source.column for source in sources_of(schema)})
+        first = [
+            BASELINE,
+            *(features[j] for j in used),
+            *[self._offset_name] * bool(schema.offsets),
+        ]
+        places = {name: place for place, name in enumerate(dict.fromkeys(first))}
         names = ("*".join(features[j] for j in own) or KERNEL for own in columns_of(parts, schema))
         rows = [places.setdefault(name, len(places)) for name in names]
         entries = np.ones(len(parts)), (rows, np.arange(len(parts)))

@@ -12,6 +12,7 @@ from foldwise.core.compiler import compiled
 _BINS, _FEWEST = 16, 8
 # At worst every value fills half a bin, and takes two edges.
 _MOST_EDGES = 4 * (_BINS + 1) + 2
+_LONE_SHARE = 0.005
 # A value that has been through single precision is still that value.
 _ROUNDING, _OF_THE_RANGE = 1e-6, 1e-3
 
@@ -24,7 +25,8 @@ class Shift(NamedTuple):
 def edges_of(values: Matrix) -> Matrix:
     """Cut each row of shape (columns, values) into bins; the edges are padded with infinity.
 
-    A much repeated value has a bin to itself, and so has all beyond either end.
+    A much repeated value has a bin to itself, as has each of a few distinct ones, and all beyond
+    either end.
     """
     edges = _edges(np.sort(values, axis=1))
     return np.ascontiguousarray(edges[:, : np.isfinite(edges).sum(axis=1).max(initial=0)])
@@ -67,9 +69,21 @@ def _edges(ordered: Matrix) -> Matrix:
         size = ordered.shape[1]
         while size and not np.isfinite(ordered[j, size - 1]):
             size -= 1
+        values, full = ordered[j, :size], max(-(-ordered.shape[1] // _BINS), _FEWEST)
         if size:
-            _cut(ordered[j, :size], max(-(-ordered.shape[1] // _BINS), _FEWEST), edges[j])
+            _cut(values, 1 if _is_discrete(values) else full, edges[j])
     return edges
+
+
+@compiled
+def _is_discrete(values: Vector) -> bool:
+    """Whether they are a few, nearly all repeated, so that new rows will seldom have another."""
+    distinct = lone = 0
+    for i in range(len(values)):
+        first = i == 0 or values[i] != values[i - 1]
+        distinct += first
+        lone += first and (i + 1 == len(values) or values[i] != values[i + 1])
+    return distinct <= 2 * _BINS and lone <= _LONE_SHARE * len(values)
 
 
 @compiled

@@ -55,10 +55,16 @@ def _of_parts(
     parts, shares = explainer.contributions(block), weights / weights.sum()
     outputs, centres = parts.sum(axis=1).T + explainer.intercepts, parts @ shares
     parts -= centres[..., None]
-    by_column = _sharing(columns_of(explainer.parts, model.schema), len(model.schema.columns))
+    spreads = np.sqrt((np.square(parts) @ shares).mean(axis=0))
+    groups = columns_of(explainer.parts, model.schema)
+    if block.offset is not None:
+        outputs += block.offset[:, None]
+        parts = np.hstack([parts, [[block.offset - block.offset @ shares]]])
+        groups.append(tuple(own.column for own in model.schema.offsets))
+    by_column = _sharing(groups, len(model.schema.columns))
     return outputs, {
         "centres": centres,
-        "spreads": np.sqrt((np.square(parts) @ shares).mean(axis=0)),
+        "spreads": spreads,
         "importance": np.sqrt(sum(np.square(by_column @ own) @ shares for own in parts)),
     }
 
