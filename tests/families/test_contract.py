@@ -1,13 +1,21 @@
 """What every registered family must do."""
 
 import io
+import threading
 
 import joblib
 import numpy as np
 import orjson
 import pytest
 
-from foldwise.core.context import Budget
+from foldwise.core.context import Budget, Context
+from foldwise.plan import check
+from foldwise.training import train, train_piece
+from foldwise.tuning import pieces
+from foldwise.tuning.outcome import tune
+from foldwise.tuning.preparation import prepare
+from foldwise.tuning.settling import settle
+from foldwise.tuning.spec import JobSpec
 from foldwise.families import FAMILIES
 from tests.support import as_table, fold_scores, messy_frame, predict, run
 
@@ -27,6 +35,11 @@ def job(name, classes=3):
     return {"model": {"type": name, **grid}, "cv": {"folds": 3}, "metric": metric}, frame
 
 
+def engine_of(spec, frame):
+    settled = settle(JobSpec.model_validate({"target": "y"} | spec), as_table(frame), Budget())
+    return FAMILIES[spec["model"]["type"]].engine(settled.spec.model, settled.size)
+
+
 def is_plain(value):
     if type(value) is dict:
         return all(map(is_plain, [*value, *value.values()]))
@@ -35,12 +48,56 @@ def is_plain(value):
     return type(value) in PLAIN or (type(value) is np.ndarray and value.dtype.kind in "fiub")
 
 
-def test_the_same_result_twice_on_any_number_of_threads(name):
+def test_the_same_result_twice_on_any_number_of_threads(name, monkeypatch):
+    """On so small a table an engine would not bother with threads, so it is made to."""
     spec, frame = job(name)
-    table = as_table(frame)
-    first, second = (run(spec, table, budget=Budget(threads=threads)) for threads in (1, 3))
+    first, threads = run(spec, frame, budget=Budget(threads=1)), set()
+    together = threading.Barrier(3, timeout=60)
+
+    class Threaded(engine_of(spec, frame)):
+        def prepare(self, paths, repeat):
+            super().prepare(paths, repeat)
+            return 3
+
+        def fit_fold(self, paths, fold, keep):
+            if len(threads) < 3 and len(self.problem.folds) == 3:
+                threads.add(threading.get_ident())
+                together.wait()
+            super().fit_fold(paths, fold, keep)
+
+    monkeypatch.setattr(FAMILIES[name], "engines", (Threaded,))
+    second = run(spec, frame, budget=Budget(threads=3))
+    assert len(threads) == 3
     assert (first.report, first.description) == (second.report, second.description)
-    assert table.equals(as_table(frame))
+
+
+def test_the_inputs_are_untouched(name):
+    spec, frame = job(name)
+    table = as_table(frame.copy())
+    prepared = prepare(JobSpec.model_validate({"target": "y"} | spec), table, None, Context())
+    problem = prepared.problem
+    inputs = problem.target, problem.weights, problem.folds.parts, problem.design.source_rows
+    before = table.to_pydict(), [own.tolist() for own in inputs]
+    tune(prepared)
+    assert (table.to_pydict(), [own.tolist() for own in inputs]) == before
+
+
+def test_pieces_from_other_workers_change_no_bit_and_are_not_fitted_again(name, monkeypatch):
+    spec, frame = job(name)
+    if "degree" in FAMILIES[name].engines[-1].independent:
+        spec["model"]["degree"] = [1, 2]
+    whole, table, engine = run(spec, frame), as_table(frame), engine_of(spec, frame)
+    monkeypatch.setattr(pieces, "folds_per_piece", lambda *_: 1)
+    plan = check(JobSpec.model_validate({"target": "y"} | spec), table, None, Budget())
+    done = [train_piece(plan.spec, table, None, Budget(1), i) for i in range(plan.pieces + 1)]
+    assert [bool(piece and piece["results"]) for piece in done] == [True] * plan.pieces + [False]
+    assert plan.pieces >= 3 and is_plain(done)
+    partial = train(plan.spec, table, None, Budget(), pieces=done[1:])
+    monkeypatch.setattr(engine, "fit_fold", None)
+    prepared = prepare(plan.spec, table, None, Context())
+    merged = tune(prepared, done)
+    assert (partial.report, partial.cv_predictions) == (whole.report, whole.cv_predictions)
+    np.testing.assert_array_equal([c.validation for c in merged.candidates], fold_scores(whole))
 
 
 def test_the_sweep_equals_separate_cold_fits(name):
