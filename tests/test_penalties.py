@@ -41,7 +41,11 @@ MODELS = [
         lambda m: (0.05 * m, 0.05 * m),
     ),
     ({"type": "logistic", "C": 0.1}, lambda z, y: special.expit(z) - y, lambda m: (10, 0)),
-    ({"type": "logistic", "C": 0.1} | DESCENT, lambda z, y: special.expit(z) - y, lambda m: (10, 0)),
+    (
+        {"type": "logistic", "C": 0.1} | DESCENT,
+        lambda z, y: special.expit(z) - y,
+        lambda m: (10, 0),
+    ),
     (
         {"type": "logistic", "C": 0.5, "l1_ratio": 1},
         lambda z, y: special.expit(z) - y,
@@ -63,8 +67,10 @@ def assert_optimal(model, slope, strengths, frame, factors, signs, offset=False)
     spec["penalty_factors"] = {n: f for n, f in zip(names, factors, strict=False) if f != 1}
     spec["monotone"] = {n: WAYS[s] for n, s in zip(names, signs, strict=False) if s}
     shift = np.cos(np.arange(len(frame))) * offset
-    trained = run(spec | {"offset": "shift", "features": names} if offset else spec,
-                  frame.assign(shift=shift) if offset else frame)
+    trained = run(
+        spec | {"offset": "shift", "features": names} if offset else spec,
+        frame.assign(shift=shift) if offset else frame,
+    )
     intercept, *weights = coefficients(trained).values()
     x, weights, rest = frame[names].to_numpy(), np.array(weights), len(names) - len(factors)
     factors, signs = np.append(factors, [1] * rest), np.append(signs, [0] * rest)
@@ -78,7 +84,9 @@ def assert_optimal(model, slope, strengths, frame, factors, signs, offset=False)
     assert (np.where(signs, descent * signs, abs(descent)) <= reach + 1e-4)[~live].all()
 
 
-@pytest.mark.parametrize(("model", "slope", "strengths"), MODELS, ids=lambda v: str(v)[:60] * (type(v) is dict))
+@pytest.mark.parametrize(
+    ("model", "slope", "strengths"), MODELS, ids=lambda v: str(v)[:60] * (type(v) is dict)
+)
 @settings(max_examples=8)
 @given(
     seed=st.integers(0, 99),
@@ -125,7 +133,9 @@ def test_a_spared_category_keeps_its_levels_under_a_crushing_penalty(kind, class
     strength = {"C": 1e-9} if classes else {"alpha": 1e11}
     trained = run({"model": {"type": kind} | strength, "penalty_factors": {"city": 0}}, frame)
     served = predict(trained, frame)
-    target, found = (frame["y"] == "a", served.probabilities[:, 0]) if classes else (frame["y"], served.values)
+    target, found = (
+        (frame["y"] == "a", served.probabilities[:, 0]) if classes else (frame["y"], served.values)
+    )
     np.testing.assert_allclose(found, target.groupby(frame["city"]).transform("mean"), rtol=1e-4)
 
 

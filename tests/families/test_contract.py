@@ -9,6 +9,7 @@ import orjson
 import pytest
 
 from foldwise.core.context import Budget, Context
+from foldwise.families import FAMILIES
 from foldwise.plan import check
 from foldwise.training import train, train_piece
 from foldwise.tuning import pieces
@@ -16,7 +17,6 @@ from foldwise.tuning.outcome import tune
 from foldwise.tuning.preparation import prepare
 from foldwise.tuning.settling import settle
 from foldwise.tuning.spec import JobSpec
-from foldwise.families import FAMILIES
 from tests.support import as_table, fold_scores, messy_frame, predict, run
 
 pytestmark = pytest.mark.parametrize("name", FAMILIES)

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression, Ridge
 
-from foldwise.errors import InvalidInput
+from foldwise.errors import InvalidInput, TrainingFailed
 from tests.support import (
     coefficients,
     fold_scores,
@@ -128,3 +128,13 @@ def test_features_that_never_vary_give_the_mean(kind):
 def test_too_many_terms_are_refused_with_their_count_and_memory():
     with pytest.raises(InvalidInput, match=r"1,929,500 terms .* GiB"):
         run({"model": {"type": "ridge", "degree": 4}}, numeric_frame(500, 80))
+
+
+def test_a_lasso_that_stops_short_says_so():
+    frame = 50 + 10 * numeric_frame(300, 2)
+    spec = {"model": {"type": "lasso", "alpha": 1e-6, "degree": 10}}
+    spec["preprocessing"] = {"scale": "none"}
+    with pytest.raises(TrainingFailed, match="Scale the features") as failure:
+        run(spec | {"cv": {"method": "none"}}, frame)
+    assert failure.value.code == "not_converged"
+    assert "not_converged" in warning_codes(run(spec, frame))

@@ -79,7 +79,9 @@ def test_every_route_to_a_score_agrees(rows, cv, metric, scoring):
 @every_type
 def test_coefficients_and_errors_equal_statsmodels(kind):
     frame, random = claims(kind, exposed=True).dropna(), np.random.default_rng(2)
-    frame = frame.assign(shift=random.normal(0, 0.2, len(frame)), w=random.integers(1, 4, len(frame)))
+    frame = frame.assign(
+        shift=random.normal(0, 0.2, len(frame)), w=random.integers(1, 4, len(frame))
+    )
     roles = {"exposure": "years", "offset": "shift", "weights": "w"}
     trained = run({"model": {"type": kind, "alpha": 0}, **roles}, frame)
     x = frame.drop(columns=["y", *roles.values()])
@@ -165,7 +167,10 @@ def test_a_fold_with_no_events_does_not_fail_the_job():
 
 
 def test_types_with_and_without_a_link_compete_on_mse():
-    frame, models = claims("poisson"), [{"type": kind, "alpha": 0.1} for kind in ("ridge", "poisson")]
+    frame, models = (
+        claims("poisson"),
+        [{"type": kind, "alpha": 0.1} for kind in ("ridge", "poisson")],
+    )
     together = run({"model": models}, frame)
     alone = [fold_scores(run({"model": own, "metric": "mse"}, frame))[0] for own in models]
     np.testing.assert_array_equal(fold_scores(together), alone)

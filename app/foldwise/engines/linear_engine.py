@@ -24,6 +24,11 @@ from foldwise.penalties import Penalty
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout
 
+NOT_CONVERGED = (
+    "The final fit stopped short of its minimum. Scale the features (preprocessing.scale "
+    "standard), or use a stronger penalty or a lower degree."
+)
+
 
 class LinearEngine(Engine):
     """A path is one layout and one mix of L1 and L2, from the strongest penalty down.
@@ -113,11 +118,7 @@ class LinearEngine(Engine):
     ) -> Fit:
         """Return the fit that has these coefficients, of shape (width, 1 + terms)."""
         entries = describe_coefficients(encoder, coefficients, self.problem.classes, uncertainty)
-        message = (
-            "The final fit stopped short of its minimum. Scale the features (preprocessing.scale "
-            "standard), or use a stronger penalty or a lower degree."
-        )
-        notices = [] if converged else [Notice(code="not_converged", message=message)]
+        notices = [] if converged else [Notice(code="not_converged", message=NOT_CONVERGED)]
         return Fit(encoder, {"coefficients": coefficients}, {"coefficients": entries}, notices)
 
     def report(

@@ -13,9 +13,10 @@ from foldwise.engines.base import Cost, Fit, Path, PathFit, Size
 from foldwise.engines.gram.moments import Centred, SharedMoments
 from foldwise.engines.gram.solving import gradient_at_zero, solve
 from foldwise.engines.gram.unpenalised import unpenalised_fit
-from foldwise.engines.linear_engine import LinearEngine
+from foldwise.engines.linear_engine import NOT_CONVERGED, LinearEngine
 from foldwise.engines.linear_model import LinearFamily
 from foldwise.engines.problem import Problem
+from foldwise.errors import TrainingFailed
 from foldwise.penalties import Penalty
 from foldwise.terms.design import Block, spans
 from foldwise.terms.encoder import Encoder
@@ -110,6 +111,9 @@ class GramEngine(LinearEngine):
         if not self.is_penalised(candidate) and not self.problem.monotone:
             return unpenalised_fit(data)
         coefficients, converged = self.solve(data, [candidate], final=True)
+        if not converged[0] and not fits:
+            # With no folds, nothing has shown that so unfinished a fit predicts well.
+            raise TrainingFailed("not_converged", NOT_CONVERGED)
         return self.described(data.encoder, coefficients, converged[0])
 
     def centred(self, layout: Layout, fold: int | None) -> Centred:

@@ -9,7 +9,7 @@ from foldwise.terms.layout import Layout
 _ROW_VECTORS, _OUTPUT_VECTORS = 7, 5
 # What one core does in a second, roughly.
 _PRODUCTS_A_SECOND, _CELLS_A_SECOND, _LOSSES_A_SECOND = 4e10, 4e9, 3e8
-_SECONDS_A_STEP, _SECONDS_A_FOLD = 1e-4, 1e-3
+SECONDS_A_STEP, _SECONDS_A_FOLD = 1e-4, 1e-3
 # Along a path: steps for each candidate, and Hessians in all. Encoding costs some steps more.
 _STEPS, _HESSIANS, _ENCODING_STEPS = 3, 3, 15
 
@@ -26,7 +26,7 @@ def newton_cost(
     # Where each fold is nearly all the rows, one fit lends its Hessians to the others.
     warm = size.folds == size.rows > terms
     hessians = width * (candidates if warm else _HESSIANS * fits)
-    steps = candidates * _STEPS * (step / 2 if warm else step + _SECONDS_A_STEP)
+    steps = candidates * _STEPS * (step / 2 if warm else step + SECONDS_A_STEP)
     seconds = fits * (_SECONDS_A_FOLD + _ENCODING_STEPS * step + steps)
     seconds += solver.seconds(fits, candidates * step / 2) if solver else 0
     seconds += hessians * (size.rows * stored * min(stored, rank) + rank**3) / _PRODUCTS_A_SECOND

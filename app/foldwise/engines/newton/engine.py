@@ -39,6 +39,8 @@ _WARM_TOLERANCE = 1e-12
 _WARM_FOLDS = 20
 # Up to this many held-out outputs of a path are kept, rather than computed again when asked for.
 _KEPT_OUTPUTS = 4_000_000
+# The score of what a fold never saw: a probability or a rate of 0, to machine precision.
+NEVER = -100.0
 
 Outputs = tuple[int, ...]  # those of the model that one loss decides
 WarmStarts = dict[Outputs, WarmStart]
@@ -80,12 +82,16 @@ class NewtonEngine(LinearEngine):
         return newton_cost(layout, candidates, size)
 
     def losses(self, data: Training) -> dict[Outputs, TiledLoss]:
-        """Return the separate losses to minimise."""
+        """Return the separate losses to minimise. Counts that are all 0 have no minimum."""
+        if not data.target.any():
+            return {}
         return {(0,): data.loss(self.loss, data.target)}
 
     def blank(self, data: Training, candidates: int) -> Minima:
         """Return the coefficients of any outputs that no loss decides."""
-        return Minima.empty(candidates, self.problem.width, data.tiles.size)
+        minima = Minima.empty(candidates, self.problem.width, data.tiles.size)
+        minima.coefficients[..., 0] = NEVER
+        return minima
 
     def largest_useful_lasso(self) -> float:
         tiling = self.tiling(self.layout_at(min(self.options.axes()["degree"])))

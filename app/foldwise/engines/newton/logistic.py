@@ -11,7 +11,7 @@ from foldwise.core.options import Params
 from foldwise.engines.base import Cost, Fit, Path, PathFit, Size
 from foldwise.engines.descent import GradientDescent
 from foldwise.engines.newton.cost import newton_cost
-from foldwise.engines.newton.engine import NewtonEngine, Outputs, Training, WarmStarts
+from foldwise.engines.newton.engine import NEVER, NewtonEngine, Outputs, Training, WarmStarts
 from foldwise.errors import TrainingFailed
 from foldwise.losses import Softmax
 from foldwise.solvers.gradient_descent import Descent, Surface
@@ -19,8 +19,6 @@ from foldwise.solvers.newton.objective import TiledLoss
 from foldwise.solvers.newton.penalty_path import Minima
 from foldwise.terms.layout import Layout
 
-# The log odds of a class that a fold has no row of: a probability of 0, to machine precision.
-NEVER = -100.0
 # Enough to tell whether Newton's method finds the classes separable.
 _ROUGH_TOLERANCE = 1e-6
 
