@@ -11,11 +11,14 @@ def by_params(trained):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name", "none", "crushing"), [("logistic", "C", "inf", 1e-4), ("gamma", "alpha", 0, 1e4)]
+    ("kind", "name", "none", "crushing"),
+    [("logistic", "C", "inf", 1e-4), ("gamma", "alpha", 0, 1e4)],
 )
 def test_standard_errors_are_the_same_beside_a_penalty(kind, name, none, crushing):
     frame = messy_frame(400, classes=2 * (kind == "logistic"))
-    alone, beside = (run({"model": {"type": kind, name: v}}, frame) for v in (none, [none, crushing]))
+    alone, beside = (
+        run({"model": {"type": kind, name: v}}, frame) for v in (none, [none, crushing])
+    )
     assert None not in coefficients(alone, "std_error").values()
     assert beside.description["coefficients"] == alone.description["coefficients"]
 

@@ -29,7 +29,8 @@ class Axis:
     def default(self, engine: object) -> list[float]:
         """Return values that suit the engine's data, ascending evenly on a log scale."""
         assert self.span
-        return list(np.geomspace(*self.span(engine), self.count).tolist())
+        # Rounded, so that a step of 4 from 4 is 16 and not 15.999999999999993.
+        return [float(f"{value:.13g}") for value in np.geomspace(*self.span(engine), self.count)]
 
 
 KERNEL, COEF0, POWER = Axis("kernel", 0), Axis("coef0", 0), Axis("power", 0)
