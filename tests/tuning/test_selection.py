@@ -83,3 +83,12 @@ def test_if_no_score_is_defined_the_job_says_why():
     frame = numeric_frame(60).assign(y=np.append(np.arange(10.0), np.zeros(50)))
     with pytest.raises(TrainingFailed, match="No candidate has a defined r2"):
         run({"model": {"type": "ridge"}, "cv": {"method": "time"}, "metric": "r2"}, frame)
+
+
+def test_a_kernel_grid_widens_only_beside_the_winner():
+    frame = numeric_frame(300, 2).eval("y = x0 * x1 + x0**2")
+    report = run({"model": {"type": "svr", "epsilon": 0.001}}, frame).report
+    tried = pd.DataFrame([candidate["params"] for candidate in report["candidates"]])
+    highest = tried.groupby("gamma")["C"].max()
+    assert report["selected"]["params"]["C"] > 64
+    assert highest.iloc[-1] == 64

@@ -98,6 +98,8 @@ class Engine(ABC):
 
     # Hyperparameters whose values share no work, so that a job can be cut between them.
     independent: ClassVar[tuple[str, ...]] = ()
+    # A default grid is widened while its last step gains this share of the score.
+    least_gain: ClassVar[float] = 1e-4
     # A job is cut for a cluster only into pieces that take this many seconds on one core.
     shortest_piece: ClassVar[float] = 30.0
     # Whether a single fold keeps all the threads busy. If not, a piece has a fold for each.

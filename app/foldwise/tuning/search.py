@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.arrays import Matrix, Vector
-from foldwise.core.options import Options, Params, key_of
+from foldwise.core.options import FLEXIBILITY, Options, Params, key_of
 from foldwise.engines.base import Size
 from foldwise.engines.problem import Problem
 from foldwise.families import FAMILIES
@@ -20,8 +20,6 @@ from foldwise.tuning.cross_validate import Sweep
 _MOST_WIDENINGS = 4
 # Each widening adds this share of the first grid's length.
 _WIDENING = 0.25
-# An edge is improving if its last step gained this share of the score.
-_IMPROVING = 1e-4
 # On folds of fewer rows, the mean of the folds' rmse drifts towards the mae.
 _FEWEST_FOLD_ROWS = 5
 
@@ -81,13 +79,12 @@ class Search:
         steps = {name: max(1, round(_WIDENING * len(self.axes[name]))) for name in self.derived}
         candidates = self.score(self.options.grid(self.axes))
         for _ in range(_MOST_WIDENINGS):
-            axes = self.axes | {
-                name: _widen(self.axes[name], side, steps[name])
-                for name in self.derived
-                if (side := self.improving_edge(min(candidates, key=lambda c: c.loss), name))
-            }
-            grid = self.options.grid(axes)
-            if not len(candidates) < len(grid) <= self.problem.context.budget.candidates:
+            best = min(candidates, key=lambda candidate: candidate.loss)
+            sides = {name: self.improving_edge(best, name) for name in self.derived}
+            axes = self.axes | {n: _widen(self.axes[n], s, steps[n]) for n, s in sides.items() if s}
+            settled = [name for name, side in sides.items() if not side]
+            grid = [p for p in self.options.grid(axes) if self._worth_trying(p, best, settled)]
+            if axes == self.axes or len(grid) > self.problem.context.budget.candidates:
                 break
             self.axes, candidates = axes, self.score(grid)
         return candidates
@@ -108,7 +105,12 @@ class Search:
             return 0
         # Scores that rise to 1 are judged by what they still lack.
         size = best.loss if METRICS[self.scoring.metric].sign > 0 else 1 + best.loss
-        return side if inner.loss - best.loss > _IMPROVING * size else 0
+        return side if inner.loss - best.loss > self.sweep.engine.least_gain * size else 0
+
+    def _worth_trying(self, params: Params, best: Candidate, settled: list[str]) -> bool:
+        """On the axes that stay as they are, more flexible values are the slowest, and overfit."""
+        rises = (FLEXIBILITY[name] * (params[name] - best.params[name]) > 0 for name in settled)
+        return key_of(params) in self._scored or not any(rises)
 
     def _cross_validate(self, grid: list[Params]) -> list[Candidate]:
         folds = self.problem.folds

@@ -43,6 +43,8 @@ class Line(NamedTuple):
 
 class KernelEngine(Engine):
     independent = ("kernel", "gamma")
+    # Each step of C takes about three times as long as the one before.
+    least_gain = 0.01
     # A piece costs a worker some hundredths of a second to take up, so it should last far longer.
     shortest_piece = 1 / 3
     fills_threads = True

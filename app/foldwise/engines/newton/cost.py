@@ -12,6 +12,10 @@ _PRODUCTS_A_SECOND, _CELLS_A_SECOND, _LOSSES_A_SECOND = 4e10, 4e9, 3e8
 SECONDS_A_STEP, _SECONDS_A_FOLD = 1e-4, 1e-3
 # Along a path: steps for each candidate, and Hessians in all. Encoding costs some steps more.
 _STEPS, _HESSIANS, _ENCODING_STEPS = 3, 3, 15
+# From this many products in a pass, single precision saves more than Python's share of a step.
+LARGE = 100_000
+# With this many folds, each is close enough to the fit on all the rows to start from it.
+WARM_FOLDS = 20
 
 
 def newton_cost(
@@ -24,7 +28,8 @@ def newton_cost(
     products = stored * (1 / _CELLS_A_SECOND + 2 * width / _PRODUCTS_A_SECOND)
     step = size.rows * (products + width * (1 + categories) / _LOSSES_A_SECOND)
     # Where each fold is nearly all the rows, one fit lends its Hessians to the others.
-    warm = size.folds == size.rows > terms
+    many = size.folds >= WARM_FOLDS and size.rows * terms * width < LARGE
+    warm = (many or size.folds == size.rows) and size.rows > terms
     hessians = width * (candidates if warm else _HESSIANS * fits)
     steps = candidates * _STEPS * (step / 2 if warm else step + SECONDS_A_STEP)
     seconds = fits * (_SECONDS_A_FOLD + _ENCODING_STEPS * step + steps)

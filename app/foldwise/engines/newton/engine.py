@@ -16,7 +16,7 @@ from foldwise.core.options import Params, key_of
 from foldwise.engines.base import Cost, Fit, Path, PathFit, Size
 from foldwise.engines.linear_engine import LinearEngine
 from foldwise.engines.linear_model import LinearFamily, Uncertainty
-from foldwise.engines.newton.cost import newton_cost
+from foldwise.engines.newton.cost import WARM_FOLDS, newton_cost
 from foldwise.engines.newton.resources import folds_at_once, precision_for, worth_threads
 from foldwise.engines.newton.tile_scores import outputs_of, score_tiles
 from foldwise.engines.newton.tiling import TiledEncoder, Tiling
@@ -35,8 +35,6 @@ from foldwise.terms.layout import Layout
 _SINGLE_TOLERANCE, _DOUBLE_TOLERANCE, _FINAL_TOLERANCE = 1e-7, 1e-10, 1e-15
 # A warm start has seen the held-out rows, so stopping early would bias their scores.
 _WARM_TOLERANCE = 1e-12
-# With this many folds, each is close enough to the fit on all the rows to start from it.
-_WARM_FOLDS = 20
 # Up to this many held-out outputs of a path are kept, rather than computed again when asked for.
 _KEPT_OUTPUTS = 4_000_000
 # The score of what a fold never saw: a probability or a rate of 0, to machine precision.
@@ -213,7 +211,7 @@ class NewtonEngine(LinearEngine):
         weight = float(problem.weights.sum())
         weakest = self.family.penalty(path[-1], weight).strength / weight
         dtype = precision_for(problem, tiling.layout, weakest * self._least_factor)
-        near = folds.size >= _WARM_FOLDS and not folds.ordered
+        near = folds.size >= WARM_FOLDS and not folds.ordered
         # With few folds of many rows, single precision saves more than a warm start would.
         pays = folds.leave_one_out or dtype == np.float64
         if not (near and pays) or tiling.layout.size > problem.design.size:

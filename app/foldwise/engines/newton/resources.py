@@ -3,13 +3,11 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from foldwise.engines.newton.cost import fit_bytes
+from foldwise.engines.newton.cost import LARGE, fit_bytes
 from foldwise.engines.newton.tiling import Tiling
 from foldwise.engines.problem import Problem
 from foldwise.terms.layout import Layout
 
-# From this many products in a pass, single precision saves more than Python's share of a step.
-_LARGE = 100_000
 # Single precision cannot see a penalty this small beside the rows' weight, nor square such numbers.
 _WEAKEST_SINGLE, _WIDEST_SINGLE = 1e-11, 1e6
 # Below this many values in a pass, threads only take turns with the interpreter.
@@ -22,7 +20,7 @@ _HEADROOM, _SPARE_BYTES = 1.2, 130e6
 
 def precision_for(problem: Problem, layout: Layout, weakest: float) -> DTypeLike:
     """`weakest` is the smallest penalty, over the rows' total weight."""
-    large = problem.design.size * layout.size * problem.width >= _LARGE
+    large = problem.design.size * layout.size * problem.width >= LARGE
     large &= _WIDEST_SINGLE**-2 < problem.target.max() < _WIDEST_SINGLE**2
     if layout.scale == "none":
         summary = problem.summary(None)

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.core.arrays import Indices, Matrix, Vector
 from foldwise.core.sparse import Sparse
-from foldwise.engines.newton.logistic import NEVER
+from foldwise.engines.newton.engine import NEVER
 from foldwise.engines.problem import Problem
 from foldwise.losses import Loss, Softmax
 from foldwise.penalties import Penalty
