@@ -17,6 +17,7 @@ MODULES = (
     "serving",
     "uploads",
     "jobs",
+    "load",
     "interfaces",
     "survey",
     "growth",

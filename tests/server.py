@@ -64,6 +64,16 @@ def spawned_by(process):
     return sorted(children, key=lambda child: child.create_time())
 
 
+def private_bytes(processes):
+    """Their memory in all, mapped files aside."""
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            memory = process.memory_info()
+            total += memory.rss - memory.shared
+    return total
+
+
 class Command:
     """A running `foldwise` command. Settings are keywords: `max_columns=5`."""
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from tests.server import PATIENCE, eventually
+from tests.server import PATIENCE, eventually, private_bytes
 from tests.service.support import RIDGE, SPEC, Rig, as_csv, succeeded, table
 
 
@@ -81,16 +81,13 @@ def test_stalled_readers_of_a_large_answer_hold_little_and_are_closed(server):
     dataset = server.upload(header + b"\n" + rows * 1000)
     model = server.train(**RIDGE, dataset=dataset, cv={"method": "kfold", "folds": 2})
 
-    def private():
-        memory = server.process.memory_info()
-        return memory.rss - memory.shared
-
-    before = private()
+    before = private_bytes([server.process])
     with ExitStack() as stack:
         request = get(f"/models/{model}/cv-predictions")
         for client in [stack.enter_context(send(server, request)) for _ in range(12)]:
             assert client.recv(100).startswith(b"HTTP/1.1 200")
-        assert private() - before < 150e6  # Twelve copies of the table would take 300 MB.
+        # Twelve copies of the table would take 300 MB.
+        assert private_bytes([server.process]) - before < 150e6
         eventually(lambda: not open_connections(server), 60)
 
 

@@ -97,7 +97,7 @@ def test_a_cancelled_search_of_many_pieces_leaves_little_in_the_queue(server, ri
     assert sum(flow.startswith(job["id"]) for flow in workflows(server)) == 32
     rig.child("held-vast")
     server.http.post(f"/jobs/{job['id']}/cancel")
-    server.train(**SPEC, name="long-after-vast")
+    server.train(**SPEC, name="long-next")
     assert len(rig.starts("held-vast")) == 1
 
 
