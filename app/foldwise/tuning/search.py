@@ -82,7 +82,7 @@ class Search:
             best = min(candidates, key=lambda candidate: candidate.loss)
             sides = {name: self.improving_edge(best, name) for name in self.derived}
             axes = self.axes | {n: _widen(self.axes[n], s, steps[n]) for n, s in sides.items() if s}
-            settled = [name for name, side in sides.items() if not side]
+            settled = [name for name, side in sides.items() if side != FLEXIBILITY[name]]
             grid = [p for p in self.options.grid(axes) if self._worth_trying(p, best, settled)]
             if axes == self.axes or len(grid) > self.problem.context.budget.candidates:
                 break
@@ -108,7 +108,7 @@ class Search:
         return side if inner.loss - best.loss > self.sweep.engine.least_gain * size else 0
 
     def _worth_trying(self, params: Params, best: Candidate, settled: list[str]) -> bool:
-        """On the axes that stay as they are, more flexible values are the slowest, and overfit."""
+        """More flexible values on an axis that has no use for them are slow, and overfit."""
         rises = (FLEXIBILITY[name] * (params[name] - best.params[name]) > 0 for name in settled)
         return key_of(params) in self._scored or not any(rises)
 
