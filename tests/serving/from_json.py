@@ -1,14 +1,13 @@
 """Prediction from a JSON export, by the rules of docs/exports.md and the standard library alone."""
 
 import math
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
 
 def predict(model, row):
     """Return the prediction, the probabilities and the distances."""
-    dates = {feature["name"] for feature in model["features"] if feature["type"] == "datetime"}
-    row = {n: datetime.fromisoformat(c) if n in dates and c else c for n, c in row.items()}
+    row = {f["name"]: cell_of(f, row[f["name"]]) for f in model["features"]}
     numbers = [number_of(entry, row[entry["feature"]]) for entry in model["numbers"]]
     x = [term_of(entry, numbers, row) for entry in model["terms"]]
     decision, classes = model["decision"], model["classes"]
@@ -26,8 +25,21 @@ def predict(model, row):
     return classes[winner], probabilities_of(model["calibration"], scores), distances
 
 
+def cell_of(feature, cell):
+    if cell is None or cell in feature.get("missing", ()):
+        return None
+    if feature["type"] != "datetime":
+        return cell
+    moment = datetime.fromisoformat("1970-01-01T" * feature.get("clock", False) + cell)
+    if moment.tzinfo and not feature.get("local"):
+        moment = moment.astimezone(UTC)
+    return moment.replace(tzinfo=None)
+
+
 def number_of(entry, cell):
-    if isinstance(cell, datetime):
+    if isinstance(cell, datetime) and entry.get("calendar") == "time":
+        cell = (cell - datetime(1970, 1, 1)) % timedelta(days=1) / timedelta(hours=1)
+    elif isinstance(cell, datetime):
         cell = (cell - datetime(1970, 1, 1)) / timedelta(days=1)
     if cell is not None and entry["transform"]:
         cell = getattr(math, entry["transform"])(cell)
@@ -42,7 +54,9 @@ def term_of(entry, numbers, row):
     if entry["kind"] == "missing":
         return cell is None
     if cell is not None and entry["calendar"]:
-        cell = cell.month if entry["calendar"] == "month" else cell.weekday()
+        cell = {"month": cell.month, "weekday": cell.weekday(), "hour": cell.hour}[
+            entry["calendar"]
+        ]
     return cell in entry["levels"]
 
 

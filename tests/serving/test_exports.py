@@ -108,9 +108,7 @@ def test_pipelines_predict_where_foldwise_cannot_be_imported(server, models, tmp
         lambda frame: frame.convert_dtypes(),
         lambda frame: frame.astype({"city": "category", "zip": "category", "area": object}),
         lambda frame: frame.assign(city=frame.city.str.upper() + " ", lift=frame.lift.str.title()),
-        lambda frame: frame.assign(
-            sold=frame.sold.dt.tz_localize("UTC").dt.tz_convert("Etc/GMT-9")
-        ),
+        lambda frame: frame.assign(sold=frame.sold.dt.tz_localize("Etc/GMT-9")),
     ],
 )
 def test_a_pipeline_takes_the_dtypes_that_pandas_gives(server, models, held):
@@ -137,3 +135,24 @@ def test_a_model_with_no_term_has_no_pipeline(server):
     data = {"columns": {"shop": ["Harbour"] * 6, "y": [1, 2, 3, 4, 5, 6]}}
     model = server.train(data=data, target="y", model=RIDGE)
     assert refusal(export(server, model, "sklearn"))["code"] == "not_exportable"
+
+
+def test_exports_know_local_times_clocks_and_named_gaps(server):
+    random = np.random.default_rng(0)
+    at = pd.date_range("2024-03-20", periods=300, freq="97min", tz="Europe/Berlin")
+    frame = pd.DataFrame({"at": at, "leaves": random.permutation(at.strftime("%H:%M"))})
+    frame["age"] = random.choice([20, 35, 50, -999], 300)
+    frame["city"] = random.choice(["Rome", "Oslo", "unknown"], 300)
+    frame.loc[3, ["at", "leaves"]] = None
+    content = frame.assign(y=random.normal(size=300)).to_csv(index=False)
+    model = server.train(
+        dataset=server.upload(content, missing="-999,unknown"), target="y", model=RIDGE
+    )
+    expected = predict(server, model, content)["predictions"]
+    document = export(server, model, "json").json()
+    assert {"time(at)", "hour(at)=7", "time(leaves)"} <= {t["name"] for t in document["terms"]}
+    assert_same(expected, predict(server, model, records(frame))["predictions"])
+    assert_same(expected, [from_json.predict(document, row)[0] for row in records(frame)])
+    pipeline = joblib.load(io.BytesIO(export(server, model, "sklearn").content))
+    assert_same(expected, pipeline.predict(frame))
+    assert_same(expected, pipeline.predict(frame.convert_dtypes()))

@@ -133,3 +133,5 @@ def test_na_in_a_target_is_no_class(server, word, types, classes):
     model = server.train(dataset=dataset, target="y", model={"type": "logistic", "C": 1})
     scored = server.http.post(f"/models/{model}/evaluate", content=content).json()
     assert (scored["confusion_matrix"]["classes"], scored["rows"]) == (classes, 20 * len(classes))
+    warnings = server.http.get(f"/models/{model}/cv-report").json()["warnings"]
+    assert any("types=y:category" in w["message"] for w in warnings) == (len(classes) == 2)

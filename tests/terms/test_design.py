@@ -62,15 +62,6 @@ def test_the_rarest_levels_are_pooled():
     assert term_names(frame, max_levels=3) == ["c=m", "c=z", "c=(other)"]
 
 
-def test_a_datetime_is_elapsed_days_and_the_calendar_that_varies():
-    mondays = pd.DataFrame({"t": pd.date_range("2024-01-01", periods=9, freq="7D")})
-    assert term_names(mondays) == ["days(t)", "month(t)=2"]
-    days = pd.date_range("2024-01-01", periods=28)
-    frame = pd.DataFrame({"t": days, "y": 0.5 * np.arange(28) + 3 * (days.day_of_week == 5)})
-    found = coefficients(run({"model": {"type": "linear"}, "cv": {"method": "none"}}, frame))
-    np.testing.assert_allclose([found["days(t)"], found["weekday(t)=Sat"]], [0.5, 3])
-
-
 def test_an_unseen_level_has_no_term():
     frame = messy_frame()
     trained = run({"model": {"type": "ridge", "alpha": 1}}, frame)

@@ -23,7 +23,7 @@ class ExportedModel(TypedDict):
     """All that a prediction needs. The manual's page on exports defines each part."""
 
     format: Literal["foldwise"]
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     model: Document
     type: str
     params: Document
@@ -43,7 +43,7 @@ def as_document(predictor: Predictor) -> ExportedModel:
     described = model.encoder.describe()
     return {
         "format": "foldwise",
-        "format_version": 1,
+        "format_version": 2 if _needs_version_2(model, described) else 1,
         "model": {"id": stored.id, "name": stored.name, "version": stored.version},
         "type": model.type,
         "params": as_json(model.params),
@@ -58,9 +58,21 @@ def as_document(predictor: Predictor) -> ExportedModel:
     }
 
 
+def _needs_version_2(model: Model, described: Document) -> bool:
+    """A program that was written for version 1 would predict these wrongly."""
+    parts = {own.get("calendar") for own in (*described["numbers"], *described["terms"])}
+    return bool(parts & {"time", "hour"}) or any(own.missing for own in model.schema.columns)
+
+
 def _feature(column: Column) -> Document:
     matching = {"folded": column.folded, "by_value": column.by_value}
-    return {"name": column.name, "type": column.type, **(matching if column.holds_labels else {})}
+    feature: Document = {"name": column.name, "type": column.type}
+    feature |= matching if column.holds_labels else {}
+    if column.type == "datetime" and column.format > 1:
+        feature |= {"local": True, "clock": column.clock}
+    if column.missing:
+        feature["missing"] = column.missing_numbers or list(column.missing)
+    return feature
 
 
 def _decision(model: Model, has_distances: bool) -> Document:

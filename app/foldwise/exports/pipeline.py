@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
-from operator import attrgetter, itemgetter, methodcaller
+from operator import itemgetter, methodcaller
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,7 +33,7 @@ from foldwise.families import FAMILIES
 from foldwise.model.fitted import Model
 from foldwise.tables import Column
 from foldwise.tables.words import TRUTH
-from foldwise.terms.calendar import Cycle
+from foldwise.terms.calendar import Cycle, Days, Hours
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.schema import UNSEEN, Category, Coder, Schema
 
@@ -42,6 +42,8 @@ Step: TypeAlias = BaseEstimator | Callable[[Any], Any]
 _INVERSES: dict[str, Callable[[Any], Any]] = {"log": np.exp, "sqrt": np.square, "exp": np.log}
 # Drops the zeros that pad a numeral at either end, and a point that nothing follows.
 _BY_VALUE = r"^\+?(-?)0*([0-9]+?)(?:\.0*|(\.[0-9]*?[1-9])0*)?$", r"\1\2\3"
+_ZONE = r"(:\d\d(?:\.\d+)?)(?:Z|[-+]\d\d:?\d\d)$", r"\1"
+_ON_ONE_DAY = (r"^(?=\d:)", "0"), (r"^(?=\d\d:)", "1970-01-01T")
 _TIMES = methodcaller("to_numpy", dtype="datetime64[us]", na_value=np.datetime64("NaT", "us"))
 
 
@@ -126,19 +128,32 @@ def _scaler(centre: Vector, divisor: Vector) -> StandardScaler:
 
 
 def _read(schema: Schema, numbers: Sequence[int]) -> FeatureUnion:
-    """Read these numbers' columns as a matrix, with dates as days since 1970."""
-    columns, runs = (schema.columns[schema.numbers[j].column] for j in numbers), []
-    for kind, run in groupby(columns, attrgetter("type")):
-        if kind == "number":
-            cells = methodcaller("to_numpy", dtype=np.float64, na_value=np.nan)
-            runs.append(_chain(itemgetter([column.name for column in run]), cells))
+    """Read these numbers' columns as a matrix, with dates as days or as hours of their day."""
+    runs = []
+    for kind, run in groupby((schema.numbers[j] for j in numbers), type):
+        columns = [schema.columns[number.column] for number in run]
+        if kind is Hours:
+            runs += [
+                _chain(*_times(c), *_elapsed("h"), methodcaller("__mod__", 24)) for c in columns
+            ]
+        elif kind is Days:
+            runs += [_chain(*_times(column), *_elapsed("D")) for column in columns]
         else:
-            runs += [_chain(*_times(column), *_elapsed("D")) for column in run]
+            gaps = {c.name: dict.fromkeys(c.missing_numbers, np.nan) for c in columns if c.missing}
+            steps = [itemgetter([column.name for column in columns])]
+            blank = [methodcaller("replace", gaps)] if gaps else []
+            cells = methodcaller("to_numpy", dtype=np.float64, na_value=np.nan)
+            runs.append(_chain(*steps, *blank, cells))
     return make_union(*runs)
 
 
 def _times(column: Column) -> list[Step]:
-    return [itemgetter(column.name), _TIMES, methodcaller("reshape", -1, 1)]
+    """Through their text, times lose their zone and keep their clock."""
+    edits = [(rf"^{re.escape(value)}( 00:00:00)?$", "NaT") for value in column.missing]
+    edits += [_ZONE] * (column.format > 1) + [*_ON_ONE_DAY] * column.clock
+    respell = [methodcaller("astype", "string"), *(_each(partial(re.sub, *e)) for e in edits)]
+    steps = respell if edits else []
+    return [itemgetter(column.name), *steps, _TIMES, methodcaller("reshape", -1, 1)]
 
 
 def _elapsed(unit: Any) -> list[Step]:
@@ -159,19 +174,16 @@ def _one_hot(schema: Schema, category: Category, codes: Indices) -> Pipeline:
 
 
 def _calendar(category: Cycle, column: Column, coder: Coder) -> list[Step]:
-    """1970 began in month 1, on a Thursday, which is weekday 3."""
-    if category.calendar == "month":
-        unit, cycle = "M", list(range(1, 13))
-    else:
-        unit, cycle = "D", [3, 4, 5, 6, 0, 1, 2]
+    unit = {"month": "M", "weekday": "D", "hour": "h"}[category.calendar]
+    length = len(category.turn) - 1
     return [
         *_times(column),
         methodcaller("astype", f"datetime64[{unit}]"),
         *_elapsed(unit),
-        methodcaller("__mod__", len(cycle)),
-        partial(np.nan_to_num, nan=len(cycle)),
+        methodcaller("__mod__", length),
+        partial(np.nan_to_num, nan=length),
         methodcaller("astype", np.int64),
-        partial(np.take, [coder.code(level) for level in (*cycle, None)]),
+        partial(np.take, [coder.code(level) for level in category.turn]),
     ]
 
 
@@ -179,7 +191,7 @@ def _spellings(
     category: Category, column: Column, coder: Coder
 ) -> tuple[dict[str, int], dict[str, int]]:
     """Return the codes of the levels that match as written, and of those that match in any case."""
-    written, folded = {"": coder.code(None)}, {}
+    written, folded = dict.fromkeys(("", *column.missing), coder.code(None)), {}
     if column.type == "boolean":
         return written, {word: coder.code(truth) for word, truth in TRUTH.items()}
     for level in (str(level) for level in (*category.levels, *category.pooled) if level):
@@ -189,6 +201,8 @@ def _spellings(
             folded[column.level_key(level)] = coder.code(level)
         else:
             written[column.level_key(level) if column.folded else level] = coder.code(level)
+            if column.level_key(f"{level}.") == (key := column.level_key(level)):
+                written.setdefault(f"{key}.", coder.code(level))
             if level.isdecimal():  # pandas holds whole numbers as floats once one is missing.
                 written.setdefault(f"{level}.0", coder.code(level))
     return written, folded

@@ -134,10 +134,10 @@ class _Watched:
     """
 
     def __init__(self, schema: Schema) -> None:
-        firsts = {own.column: j for j, own in reversed(list(enumerate(schema.numbers)))}
+        firsts = schema.first_numbers()
         self._numbers = np.array(sorted(firsts.values()), np.int64)
         own_columns = [schema.numbers[j].column for j in self._numbers.tolist()]
-        self._dates = np.flatnonzero([schema.columns[j].type != "number" for j in own_columns])
+        self._dates = np.flatnonzero([schema.columns[j].is_date for j in own_columns])
         self._offsets = [own.column for own in schema.offsets if own.column not in firsts]
         sparse = [own.column for own in schema.sparse]
         self.columns = np.array(own_columns + sparse + self._offsets, np.int64)

@@ -1,7 +1,7 @@
 """The short way from a request to a block, for cells that need no reading.
 
-A JSON number, a null and a level spelt exactly as in training mean only one thing. A table with
-anything else in it goes to `foldwise.tables`, which alone knows how cells are read.
+A JSON number, a null, an ISO date and a level spelt exactly as in training mean only one thing. A
+table with anything else in it goes to `foldwise.tables`, which alone knows how cells are read.
 """
 
 import struct
@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.arrays import Matrix
+from foldwise.serving.plain_dates import NotPlain, PlainDates
+from foldwise.terms.calendar import Cycle
 from foldwise.terms.design import Block
 from foldwise.terms.schema import Coder, Schema, transformed
 
@@ -23,30 +25,27 @@ _NUMBER_TYPES = frozenset({float, int, NoneType})
 _LEVEL_TYPES = frozenset({str, bool, NoneType})
 
 
-class _NotPlain(Exception):
-    pass
-
-
 class PlainReader:
     def __init__(self, schema: Schema, coders: Sequence[Coder]) -> None:
         self._names = [column.name for column in schema.columns]
-        self._has_dates = any(column.type == "datetime" for column in schema.columns)
+        self._dates = PlainDates(schema, coders)
+        self._categories = len(schema.categories)
+        self._labels = [j for j, own in enumerate(schema.categories) if not isinstance(own, Cycle)]
+        labels = [schema.categories[j] for j in self._labels]
         read = [schema.columns[number.column] for number in schema.numbers]
         self._missing = [(j, own.missing_numbers) for j, own in enumerate(read) if own.missing]
         self._transforms = [(j, n) for j, n in enumerate(schema.numbers) if n.transform]
         self._number_columns = np.array([number.column for number in schema.numbers], np.intp)
-        places = self._number_columns.tolist(), [category.column for category in schema.categories]
+        places = self._number_columns.tolist(), [category.column for category in labels]
         self._by_place = [_picker(own) for own in places]
         self._by_name = [_picker([self._names[place] for place in own]) for own in places]
         self._codes = [
-            {level: coder.code(level) for level in (*category.levels, *category.pooled)}
-            for category, coder in zip(schema.categories, coders, strict=True)
+            {level: coders[j].code(level) for level in (*category.levels, *category.pooled)}
+            for j, category in zip(self._labels, labels, strict=True)
         ]
 
     def block(self, table: object) -> Block | None:
         """Read a JSON table, or a matrix of shape (rows, columns); None if it is not plain."""
-        if self._has_dates:
-            return None
         try:
             if type(table) is list:
                 return self._from_rows(table)
@@ -55,9 +54,9 @@ class PlainReader:
                     return self._from_rows(rows)
                 if type(columns := table.get("columns")) is dict:
                     return self._from_columns(columns)
-            if isinstance(table, np.ndarray) and not self._codes:
+            if isinstance(table, np.ndarray) and not (self._codes or self._dates.moments):
                 return self._finish(table.T.take(self._number_columns, axis=0), [])
-        except (_NotPlain, KeyError, OverflowError, struct.error):
+        except (NotPlain, KeyError, OverflowError, struct.error):
             pass
         return None
 
@@ -68,35 +67,46 @@ class PlainReader:
         elif kinds == {list} and set(map(len, rows)) == {len(self._names)}:
             pick_numbers, pick_levels = self._by_place
         else:
-            raise _NotPlain
-        numbers = _doubles(list(chain.from_iterable(map(pick_numbers, rows))))
+            raise NotPlain
+        cells, width = list(chain.from_iterable(map(pick_numbers, rows))), len(self._number_columns)
+        for j in self._dates.moments:
+            cells[j::width] = self._dates.to_ticks(j, cells[j::width])
+        numbers = _doubles(cells)
         levels = list(zip(*map(pick_levels, rows), strict=True)) if self._codes else []
         return self._finish(numbers.reshape(len(rows), -1).T, levels)
 
     def _from_columns(self, columns: dict[str, Any]) -> Block:
         if set(map(type, columns.values())) != {list}:
-            raise _NotPlain
+            raise NotPlain
         rows, *other_lengths = set(map(len, columns.values()))
         if other_lengths or not rows:
-            raise _NotPlain
+            raise NotPlain
         pick_numbers, pick_levels = self._by_name
-        numbers = _doubles(list(chain.from_iterable(pick_numbers(columns))))
+        cells = list(pick_numbers(columns))
+        for j in self._dates.moments:
+            cells[j] = self._dates.to_ticks(j, cells[j])
+        numbers = _doubles(list(chain.from_iterable(cells)))
         return self._finish(numbers.reshape(-1, rows), pick_levels(columns))
 
     def _finish(self, cells: Matrix, levels: Sequence[Sequence[Any]]) -> Block:
         numbers = np.array(cells, np.float64, order="C")
         if not _LEVEL_TYPES.issuperset(map(type, chain.from_iterable(levels))):
-            raise _NotPlain
+            raise NotPlain
         if np.count_nonzero(np.isinf(numbers)):
-            raise _NotPlain
-        codes = [itemgetter(*own)(known) for own, known in zip(levels, self._codes, strict=True)]
+            raise NotPlain
+        found = [itemgetter(*own)(known) for own, known in zip(levels, self._codes, strict=True)]
+        codes = np.array(found, np.int32).reshape(len(found), numbers.shape[1])
+        if self._dates.moments:
+            labels, codes = codes, np.zeros((self._categories, numbers.shape[1]), np.int32)
+            codes[self._labels] = labels
+            self._dates.finish(numbers, codes)
         for j, values in self._missing:
             for value in values:
                 numbers[j, numbers[j] == value] = np.nan
         for j, number in self._transforms:
             assert number.transform
             numbers[j] = transformed(numbers[j], number.transform, self._names[number.column])
-        return Block(numbers, np.array(codes, np.int32).reshape(len(codes), numbers.shape[1]))
+        return Block(numbers, codes)
 
 
 def _picker(keys: Sequence[int] | Sequence[str]) -> Picker:
@@ -109,7 +119,7 @@ def _picker(keys: Sequence[int] | Sequence[str]) -> Picker:
 def _doubles(cells: list[Any]) -> Matrix:
     kinds = set(map(type, cells))
     if not kinds <= _NUMBER_TYPES:
-        raise _NotPlain
+        raise NotPlain
     if NoneType in kinds:
         return np.array(cells, np.float64)
     # Twice as fast as `np.array`, which first looks for each element's type.

@@ -8,6 +8,7 @@ import pyarrow as pa
 from foldwise.core.arrays import Indices, Mask, Vector
 from foldwise.errors import Notice, quoted
 from foldwise.model.drift import Tally
+from foldwise.terms.calendar import Cycle
 from foldwise.terms.design import Block
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.schema import UNSEEN, Category
@@ -26,7 +27,9 @@ class Expectations:
         self.encoder, self.schema = encoder, encoder.layout.schema
         margin = _MARGIN * (encoder.high - encoder.low)
         self._low, self._high = (encoder.low - margin)[:, None], (encoder.high + margin)[:, None]
-        gappy = [number.flags_gaps for number in self.schema.numbers]
+        self.firsts = self.schema.first_numbers()
+        flagged = {number.column for number in self.schema.numbers if number.flags_gaps}
+        gappy = [number.column in flagged for number in self.schema.numbers]
         self._complete = ~np.array(gappy, bool)[:, None]
 
     def unexpected(self, block: Block) -> Mask:
@@ -67,12 +70,16 @@ class Surprises:
         schema = self._expectations.schema
         if np.count_nonzero(unexpected := self._expectations.unexpected(block)):
             for j in np.flatnonzero(unexpected.any(axis=1)).tolist():
-                if schema.numbers[j].transform is None:
+                if self._expectations.firsts[schema.numbers[j].column] == j:
                     self._number(j, block.numbers[j], unexpected[j], first_row)
         if cells is not None:
             self._blank_rows(cells, first_row)
             for category, codes in zip(schema.categories, block.codes, strict=True):
-                if (rows := np.flatnonzero(codes == UNSEEN)).size:
+                if not (rows := np.flatnonzero(codes == UNSEEN)).size:
+                    continue
+                if isinstance(category, Cycle):
+                    self._cycle(category, cells, rows, first_row)
+                else:
                     self._levels(category, cells, rows, first_row)
 
     def overflowed(self, rows: Indices, first_row: int) -> None:
@@ -105,7 +112,7 @@ class Surprises:
     def _number(self, j: int, values: Vector, unexpected: Mask, first_row: int) -> None:
         encoder, schema = self._expectations.encoder, self._expectations.schema
         column, gaps = schema.columns[schema.numbers[j].column], np.isnan(values)
-        show = _day if column.type == "datetime" else "{:g}".format
+        show = schema.numbers[j].show
         name = f"Column {quoted([column.name])}"
         if (rows := np.flatnonzero(unexpected & gaps)).size:
             remark = f"It never was in training, whose mean of {show(encoder.fill[j])} stands in."
@@ -127,6 +134,18 @@ class Surprises:
             for level in cells.column(name).take(rows).unique()[: _LEVELS_NAMED + 1].to_pylist():
                 sighting.levels["(missing)" if level is None else f"{level!s:.40}"] = None
 
+    def _cycle(self, cycle: Cycle, cells: pa.Table, rows: Indices, first_row: int) -> None:
+        column, part = self._expectations.schema.columns[cycle.column], cycle.calendar
+        levels = cycle.read(cells.column(column.name).take(rows), column)
+        # A gap has its own warning.
+        if not (rows := rows[levels.is_valid().to_numpy()]).size:
+            return
+        article = "an" if part == "hour" else "a"
+        subject = f"Column {quoted([column.name])} has {article} {part} that training never saw"
+        remark = f"The model knows nothing of that {part}'s effect: train on rows that cover it."
+        sighting = self._sight(("unseen_level", cycle.name), subject, remark, rows + first_row)
+        sighting.levels |= dict.fromkeys(map(cycle.show, levels.drop_null().unique().to_pylist()))
+
     def _sight(self, key: tuple[str, str], subject: str, remark: str, rows: Indices) -> _Sighting:
         """`key` is the warning's code and its column."""
         sighting = self._sightings.setdefault(key, _Sighting(subject, remark, int(rows[0])))
@@ -144,7 +163,3 @@ def _drift(tally: Tally) -> list[Notice]:
         "Check how they were made; POST /models/{model}/drift gives each column's distance."
     )
     return [Notice(code="drift", message=message)] if moved else []
-
-
-def _day(days: float) -> str:
-    return str(np.datetime64(int(days // 1), "D"))

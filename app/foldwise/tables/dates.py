@@ -13,11 +13,12 @@ Whole = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _NAME = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
 )
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_WEEKDAY = f"(?:(?:{'|'.join(WEEKDAYS)})[a-z]*,? )?"
 _ORDINAL = r"(?:st|nd|rd|th|\.)?"
 _CLOCK = (
     r"(?P<hour>99?)(?::(?P<minute>99)(?::(?P<second>99)"
@@ -67,7 +68,7 @@ _ANY = re.compile(re.sub(r"\?P<\w+>", "?:", "|".join(own.pattern for own in _SPE
 # As POSIX reads two digits: 69 is 1969, and 68 is 2068.
 _PIVOT_YEAR = 69
 _SECOND = 1_000_000
-MINUTE, DAY = 60 * _SECOND, 86_400 * _SECOND
+MINUTE, HOUR, DAY = 60 * _SECOND, 3600 * _SECOND, 86_400 * _SECOND
 
 
 def looks_like_date(cell: str) -> bool:

@@ -113,4 +113,4 @@ def _is_far(value: float, others: _Others, known: bool) -> bool:
         return sure or distance > 3 * deviation
     if value < 0:
         return distance > (1 if sure else 3) * span
-    return distance > max(span, high) * (2 if sure else 10)
+    return distance > max(span, high) * (1 if known else 2 if sure else 10)

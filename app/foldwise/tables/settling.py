@@ -111,6 +111,10 @@ def _coded(name: str, tally: Tally, declared: bool) -> Settled | None:
     # Two values train the same either way.
     if not declared and not 2 < len(levels) <= sum(levels.values()) / 2:
         return None
+    # A bare "code" may be a score, as of a test of coding, unless its values are few or padded.
+    sparse = 10 * len(levels) > sum(levels.values()) and len(set(map(len, levels))) > 1
+    if not declared and name.lower() == "code" and sparse:
+        return None
     settled = settle_labels(name, tally, None)
     return settled if declared else settled.noting("named_as_codes")
 

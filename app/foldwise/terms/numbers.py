@@ -59,6 +59,9 @@ class Number(Source, frozen=True, tag="number"):
         values = transformed(cells.to_numpy(), self.transform, column.name, first_row)
         return pa.chunked_array([values])
 
+    def show(self, value: float) -> str:
+        return f"{value:g}"
+
     def describe(self) -> Document:
         """Say how a cell becomes the number."""
         return {"transform": self.transform}

@@ -14,7 +14,7 @@ from foldwise.core.sparse import Sparse
 from foldwise.tables.columns import Column
 from foldwise.terms.base import Feature, Settings, Source, Transform
 from foldwise.terms.block import Block
-from foldwise.terms.calendar import Cycle, Days
+from foldwise.terms.calendar import Cycle, Days, Hours
 from foldwise.terms.categories import UNSEEN, Category, Coder
 from foldwise.terms.entries import Entries
 from foldwise.terms.numbers import Number, transformed
@@ -25,7 +25,7 @@ from foldwise.terms.text import Words
 __all__ = ["UNSEEN", "Category", "Coder", "Number", "Schema", "Transform", "transformed"]
 
 # Every kind of source. Each is a `Number`, a `Category` or a `SparseSource`.
-KINDS: tuple[type[Source], ...] = (Number, Category, Days, Cycle, Words, Entries)
+KINDS: tuple[type[Source], ...] = (Number, Category, Days, Hours, Cycle, Words, Entries)
 
 
 def _any(form: type[Source]) -> Any:
@@ -48,6 +48,10 @@ class Schema(msgspec.Struct, frozen=True):
     categories: list[AnyCategory]
     sparse: list[AnySparse] = []
     offsets: list[Offset] = []
+
+    def first_numbers(self) -> dict[int, int]:
+        """Map each column to the number that stands for it: no transform, and no time of a date."""
+        return {own.column: j for j, own in reversed(list(enumerate(self.numbers)))}
 
     def coders(self) -> list[Coder]:
         return [Coder(category, self.columns[category.column]) for category in self.categories]

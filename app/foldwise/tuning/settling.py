@@ -55,6 +55,7 @@ def settle(spec: JobSpec, table: pa.Table, budget: Budget, seek_copies: bool = F
 
     labels: Indices | None = values[rows].astype(np.int64) if target.classes else None
     keys, notices = read_keys(table, spec, rows), roles.notices + _dropped(spec, values, weights)
+    notices += target.notices(table, values)
     if seek_copies:
         inputs = [*roles.features, *(column for column, _ in roles.offsets)]
         names = [*dict.fromkeys(column.name for column in inputs), spec.target]

@@ -14,6 +14,7 @@ from foldwise.analysis.verdict.least_squares import strongest
 from foldwise.core.arrays import Indices, Vector
 from foldwise.errors import Notice, quoted
 from foldwise.tables.columns import Column, columns_of
+from foldwise.terms.calendar import Cycle
 from foldwise.terms.schema import Category
 from foldwise.tuning.preparation import Prepared
 
@@ -90,7 +91,8 @@ def _dates(columns: Sequence[Column], table: pa.Table) -> list[Notice]:
 def _units(prepared: Prepared, columns: Sequence[Column], table: pa.Table) -> list[Notice]:
     outer = [*columns[:_OUTER_COLUMNS], *columns[_OUTER_COLUMNS:][-_OUTER_COLUMNS:]]
     named = [column.name for column in outer if _UNIT_NAME.fullmatch(column.name)]
-    coded = [c.name for c in prepared.size.schema.categories if _looks_like_units(c, len(table))]
+    labels = (own for own in prepared.size.schema.categories if not isinstance(own, Cycle))
+    coded = [own.name for own in labels if _looks_like_units(own, len(table))]
     for name in (named + coded)[:_MOST_EXAMINED_COLUMNS]:
         cells = table.column(name)
         rows, units = len(cells) - cells.null_count, pc.count_distinct(cells).as_py()

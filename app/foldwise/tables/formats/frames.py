@@ -9,13 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.tables.arrays import DOUBLE, TEXT, TIME
-from foldwise.tables.dates import MONTHS
+from foldwise.tables.dates import MONTHS, WEEKDAYS
 from foldwise.tables.numbers import EXACT_BELOW
 
 _INDEX = re.compile(r"__index_level_\d+__")
 _FREQUENCY = re.compile(r"\d*(?P<unit>[A-Za-z]+)(?:-(?P<end>[A-Z]+))?")
 _MONTHS_LONG = {"M": 1, "Q": 3, "Y": 12, "A": 12}
-_WEEKDAYS = "sun", "mon", "tue", "wed", "thu", "fri", "sat"
 _UNITS = {"D": "D", "h": "h", "H": "h", "min": "m", "T": "m", "s": "s", "S": "s"}
 _UNITS |= {unit: unit for unit in ("ms", "us", "ns")}
 
@@ -76,7 +75,7 @@ def _period_starts(ordinals: pa.Array, notes: bytes) -> pa.Array | None:
             early = 11 - MONTHS.index(end)
             starts = (_MONTHS_LONG[unit] * counts - early).astype("M8[M]")
         elif unit == "W":
-            starts = (7 * counts - 10 + _WEEKDAYS.index(end)).astype("M8[D]")
+            starts = (7 * counts - 10 + (WEEKDAYS.index(end) + 1) % 7).astype("M8[D]")
         else:
             starts = counts.astype(f"M8[{_UNITS[unit]}]")
     except (ValueError, LookupError, TypeError):
