@@ -12,6 +12,7 @@ MODULES = (
     "default",
     "regression",
     "classifiers",
+    "counts",
     "kernels",
     "diagnostics",
     "serving",

@@ -7,6 +7,9 @@ doubles <- function(name) {
 }
 y <- doubles("y")
 x <- matrix(doubles("x"), nrow = length(y))
+sparse <- as.logical(arguments[4])
+if (sparse) x <- as(x, "CsparseMatrix")
+family <- if (arguments[2] == "gamma") Gamma(link = "log") else arguments[2]
 folds <- doubles("folds")
 lambdas <- doubles("lambdas")
 registerDoParallel(cores = detectCores())
@@ -19,8 +22,8 @@ for (parallel in c(TRUE, FALSE)) {
   spent <- 0
   for (run in 1:7) {
     seconds <- system.time(fit <- cv.glmnet(
-      x, y, family = arguments[2], alpha = as.numeric(arguments[3]), lambda = lambdas,
-      foldid = folds, parallel = parallel, type.gaussian = updates
+      x, y, family = family, alpha = as.numeric(arguments[3]), lambda = lambdas,
+      foldid = folds, parallel = parallel, type.gaussian = updates, standardize = !sparse
     ))[["elapsed"]]
     best <- min(best, seconds)
     spent <- spent + seconds

@@ -10,10 +10,11 @@ import numpy as np
 from benchmarks.harness import MissingPeer, Timed
 
 
-def cv_glmnet(x, y, folds, lambdas, l1_ratio=1.0, family="gaussian") -> Timed:
+def cv_glmnet(x, y, folds, lambdas, l1_ratio=1.0, family="gaussian", sparse=False) -> Timed:
     """Return its best time, alone or on both cores, and its mean loss at each lambda.
 
-    `folds` numbers each row's fold from 0, and `lambdas` descend.
+    `folds` numbers each row's fold from 0, and `lambdas` descend. With `sparse`, x is stored
+    that way and its columns are left in their own scale.
     """
     if not (rscript := shutil.which("Rscript")):
         raise MissingPeer("put Rscript, with glmnet and doParallel, on the PATH")
@@ -21,6 +22,7 @@ def cv_glmnet(x, y, folds, lambdas, l1_ratio=1.0, family="gaussian") -> Timed:
         for name, values in {"x": x.T, "y": y, "folds": folds + 1, "lambdas": lambdas}.items():
             np.ascontiguousarray(values, np.float64).tofile(Path(folder, name))
         command = [rscript, Path(__file__).with_suffix(".R"), folder, family, str(l1_ratio)]
+        command.append(str(sparse).upper())
         printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     seconds, *losses = map(float, printed.split())
     return Timed(seconds, np.array(losses))
