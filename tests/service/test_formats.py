@@ -24,6 +24,7 @@ def test_a_stored_folder_serves_its_models_and_runs_its_waiting_job(tmp_path, re
     with Server(tmp_path) as server:
         for name, stored in expected["models"].items():
             assert_same(answers(server, f"{name}@1"), stored)
+            assert "Fold</th>" in server.http.get(f"/models/{name}@1/report.html").text
         succeeded(server, {"id": expected["waiting"]})
         for reference in ("ridge@2", "ridge@live"):
             assert_same(answers(server, reference), expected["models"]["ridge"])

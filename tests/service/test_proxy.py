@@ -33,7 +33,7 @@ def http(behind, request):
 
 @pytest.mark.parametrize("path", ["/", "/docs", "/models/proxied/report.html"])
 def test_every_link_of_a_page_leads_somewhere(http, path):
-    page = http.get(path)
+    page = http.get(path, headers={"Accept": "text/html"})
     links = re.findall(r"""(?:src=|href=|url: )["'](?!data:|#)([^"']+)""", page.text)
     assert len(links) >= 2
     for link in links:

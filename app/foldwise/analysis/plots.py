@@ -74,11 +74,11 @@ def collect_plots(outcome: Outcome, table: pa.Table) -> Plots:
         plots["predictions"] = Predictions(actual=scoring.target[rows], predicted=predicted)
     columns = model.schema.columns
     if len(columns) <= (2 if classes else 1) and all(c.type == "number" for c in columns):
-        points, target = _points(outcome, table)
+        points, target, rows = _points(outcome, table)
         if target.size and len(points) == 1:
             plots["curve"] = _curve(model, points[0], target)
         elif target.size:
-            plots["boundary"] = _boundary(model, points, target.astype(np.int64))
+            plots["boundary"] = _boundary(model, points, target.astype(np.int64), rows)
     return plots
 
 
@@ -102,14 +102,16 @@ def _rates(label: int, ranking: Ranking) -> Roc:
     return Roc(label=label, false_rates=false[kept], true_rates=true[kept])
 
 
-def _points(outcome: Outcome, table: pa.Table) -> tuple[Matrix, Vector]:
-    """Return some complete rows' features, shape (features, rows), and their targets."""
+def _points(outcome: Outcome, table: pa.Table) -> tuple[Matrix, Vector, Indices]:
+    """Return some complete rows' features, shape (features, rows), targets and dataset rows."""
     prepared = outcome.prepared
     rows = some_rows(prepared.size.rows, _DOTS)
     cells = table.select([column.name for column in prepared.size.schema.columns])
-    points = np.array(cells.take(prepared.problem.design.source_rows[rows]).columns)
+    sources = prepared.problem.design.source_rows[rows]
+    points = np.array(cells.take(sources).columns)
     complete = ~np.isnan(points).any(axis=0)
-    return np.ascontiguousarray(points[:, complete]), prepared.scoring.target[rows[complete]]
+    target = prepared.scoring.target[rows[complete]]
+    return np.ascontiguousarray(points[:, complete]), target, sources[complete]
 
 
 def _curve(model: Model, x: Vector, y: Vector) -> Curve:
@@ -126,7 +128,7 @@ def _curve(model: Model, x: Vector, y: Vector) -> Curve:
     return curve
 
 
-def _boundary(model: Model, points: Matrix, labels: Indices) -> Boundary:
+def _boundary(model: Model, points: Matrix, labels: Indices, rows: Indices) -> Boundary:
     low, high = points.min(axis=1), points.max(axis=1)
     # A log or a root may be undefined just outside the data.
     padding = 0 if len(model.schema.numbers) > 2 else _PADDING * (high - low)
@@ -135,7 +137,9 @@ def _boundary(model: Model, points: Matrix, labels: Indices) -> Boundary:
     surface = np.ascontiguousarray(outputs.T, np.float32).reshape(-1, _MESH, _MESH)
     boundary = Boundary(points=points, labels=labels, grid=grid, outputs=surface)
     own, distances = model.decision(_block(model, list(points)))
-    if distances is not None:
+    if "support_rows" in model.values:
+        boundary["support"] = np.isin(rows, model.values["support_rows"])
+    elif distances is not None:
         favoured = np.arange(len(model.target.classes))[-len(surface) :]
         sides = np.where(labels[:, None] == favoured, 1, -1)
         boundary["support"] = (own * sides).min(axis=1) <= 1 + _ON_MARGIN

@@ -33,7 +33,7 @@ class Readout:
 
     @property
     def has_probabilities(self) -> bool:
-        return self.logits or self.calibration is not None
+        return bool(self.classes) and (self.logits or self.calibration is not None)
 
     def predicted(self, outputs: Tensor) -> Matrix:
         if self.log_target:

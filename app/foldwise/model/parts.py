@@ -44,11 +44,11 @@ class LinearExplainer:
     def __init__(self, encoder: Encoder, coefficients: Matrix) -> None:
         self._encoder, layout = encoder, encoder.layout
         self.intercepts = coefficients[:, 0]
-        self.parts, self._owners = _parts_of_terms(layout)
+        self.parts, self.owners = _parts_of_terms(layout)
         self._weights = coefficients[:, 1:]
         # Row k · parts + p holds output k's weights for the dense terms of part p.
         width, dense = len(coefficients), np.arange(layout.dense)
-        rows = (np.arange(width)[:, None] * len(self.parts) + self._owners[dense]).ravel()
+        rows = (np.arange(width)[:, None] * len(self.parts) + self.owners[dense]).ravel()
         entries = self._weights[:, dense].ravel(), (rows, np.tile(dense, width))
         self._dense = sparse.csr_array(entries, (width * len(self.parts), layout.dense))
 
@@ -56,7 +56,7 @@ class LinearExplainer:
         shape = len(self.intercepts), len(self.parts), block.rows
         result: Tensor = (self._dense @ self._encoder.dense(block)).reshape(shape)
         starts, terms, values = self._encoder.sparse(block)
-        cells = self._owners[terms] * block.rows + np.repeat(np.arange(block.rows), np.diff(starts))
+        cells = self.owners[terms] * block.rows + np.repeat(np.arange(block.rows), np.diff(starts))
         for own, weights in zip(result, self._weights, strict=True):
             np.add.at(own.reshape(-1), cells, weights[terms] * values)
         return result

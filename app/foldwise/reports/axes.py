@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,14 @@ from numpy.typing import ArrayLike
 from foldwise.analysis.figures import SUFFIXES, setting
 from foldwise.core.arrays import Vector
 from foldwise.core.options import FLEXIBILITY, Value
+from foldwise.metrics.readout import LARGEST_LOG
 
 # As many labels as fit along a phone's width.
 _MOST_TICKS = 6
 _PADDING = 0.04
+# Units of the calendar, and the steps in each that make round dates.
+_CALENDAR = {"s": (1, 15), "m": (1, 5, 15), "h": (1, 3, 12), "D": (1, 2, 7), "M": (1, 3, 6)}
+_YEARS = (1, 2, 5, 10, 20, 50, 100, 500, 5000)
 # Values that differ by less than this share differ by rounding.
 _FLAT = 1e-9
 
@@ -32,6 +37,15 @@ class Axis(NamedTuple):
             numbers, ends = np.log(np.maximum(numbers, 1e-300)), np.log(ends)
         return np.asarray((numbers - ends[0]) / (ends[1] - ends[0]))
 
+    def marks(self, length: int, letter: float = 0) -> list[tuple[float, str]]:
+        """Return the ticks' distances and texts; fewer, if letters this wide would overlap."""
+        ticks = list(
+            zip((length * self.place(list(self.ticks))).tolist(), self.ticks.values(), strict=True)
+        )
+        room = letter * (2 + max(map(len, self.ticks.values()), default=0))
+        gap = min((abs(b - a) for (a, _), (b, _) in pairwise(ticks)), default=length)
+        return ticks[:: max(1, math.ceil(room / gap))]
+
 
 def linear_axis(label: str, values: ArrayLike, padding: float = _PADDING) -> Axis:
     low, high = extent(values)
@@ -42,6 +56,34 @@ def linear_axis(label: str, values: ArrayLike, padding: float = _PADDING) -> Axi
     step = next(n * power for n in (1, 2, 5, 10, 20) if high - low < n * power * _MOST_TICKS)
     ticks = step * np.arange(math.ceil(low / step - _FLAT), math.floor(high / step + _FLAT) + 1)
     return Axis(label, low, high, {tick: _round(tick, step) for tick in ticks.tolist()})
+
+
+def factor_axis(label: str, logarithms: ArrayLike) -> Axis:
+    """Place logarithms, and mark the factors that they stand for."""
+    axis = linear_axis(label, logarithms)
+    ends = np.exp(np.clip([axis.start, axis.end], -LARGEST_LOG, LARGEST_LOG))
+    factors = (
+        log_axis(label, ends).ticks if ends[1] > 3 * ends[0] else linear_axis(label, ends, 0).ticks
+    )
+    ticks = {math.log(factor): f"×{text}" for factor, text in factors.items() if factor > 0}
+    return axis._replace(ticks={at: text for at, text in ticks.items() if 0 <= axis.place(at) <= 1})
+
+
+def date_axis(label: str, days: ArrayLike, padding: float = _PADDING) -> Axis:
+    """For days since 1970: mark the finest round dates that are few enough."""
+    axis = linear_axis(label, days, padding)
+    ends = (86_400 * np.array([axis.start, axis.end])).astype("datetime64[s]")
+    for unit, steps in (_CALENDAR | {"Y": _YEARS}).items():
+        origin = 1970 if unit == "Y" else 0
+        first, last = ends.astype(f"datetime64[{unit}]").astype(np.int64) + origin
+        if step := next((step for step in steps if last - first <= step * _MOST_TICKS), None):
+            counts = step * np.arange(first // step + 1, last // step + 1) - origin
+            dates = counts.astype(f"datetime64[{unit}]")
+            places = dates.astype("datetime64[s]").astype(np.int64) / 86_400
+            shown = dates.astype("datetime64[m]" if unit == "h" else dates.dtype).astype(str)
+            texts = (text.replace("T", " ") for text in shown.tolist())
+            return axis._replace(ticks=dict(zip(places.tolist(), texts, strict=True)))
+    return axis
 
 
 def log_axis(label: str, values: ArrayLike) -> Axis:

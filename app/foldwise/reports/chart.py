@@ -1,13 +1,13 @@
 """A chart as a list of SVG paths, which `templates/chart.html` frames and labels."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from contourpy import contour_generator
 from numpy.typing import ArrayLike
 
-from foldwise.core.arrays import Matrix
+from foldwise.core.arrays import Matrix, Tensor
 from foldwise.reports.axes import Axis
 
 # Browsers draw wrongly what lies very far outside the frame; this is in frames.
@@ -31,8 +31,8 @@ class Chart:
     texts: list[tuple[str, str]] = field(default_factory=list)  # points, and what they say
     legend: list[tuple[str, str]] = field(default_factory=list)  # names and their styles
     # The frame, in units that are about a pixel on a phone.
-    width: ClassVar[int] = 300
-    height: ClassVar[int] = 210
+    width: int = 300
+    height: int = 200
 
     def line(self, x: ArrayLike, y: ArrayLike, style: str, name: str = "") -> None:
         """Join the points, leaving a gap where one is missing."""
@@ -47,9 +47,25 @@ class Chart:
         if np.size(x) <= 15:
             self.dots(x, y, f"dot {style}")
 
-    def outlines(self, lines: Iterable[Matrix], style: str, name: str = "") -> None:
-        """Draw lines of shape (points, 2) as one mark, so that one inside another is a hole."""
-        self._add(style, "".join(self._strokes(*line.T) for line in lines), name)
+    def region(self, x: ArrayLike, y: ArrayLike, surface: Matrix, style: str) -> None:
+        """Fill where a surface of shape (y, x) is positive."""
+        filled = contour_generator(x, y, surface, fill_type="OuterOffset").filled(0, np.inf)
+        pieces: Any = zip(*filled, strict=True)
+        rings = [ring for corners, ends in pieces for ring in np.split(corners, ends[1:-1])]
+        self._outlines(rings, style, "")
+
+    def contour(
+        self, x: ArrayLike, y: ArrayLike, surfaces: Tensor, style: str, name: str = ""
+    ) -> None:
+        """Draw where each of these surfaces is zero."""
+        each = (contour_generator(x, y, own, line_type="Separate").lines(0) for own in surfaces)
+        self._outlines([np.asarray(line) for lines in each for line in lines], style, name)
+
+    def rug(self, x: ArrayLike) -> None:
+        """Mark these places along the bottom."""
+        places = self.width * np.clip(self.x.place(x)[np.isfinite(x)], 0, 1)
+        strokes = (f"M{place} {self.height}v-5" for place in np.unique(places.round(1)).tolist())
+        self._add("thin ink", "".join(strokes), "")
 
     def band(
         self, x: ArrayLike, low: ArrayLike, high: ArrayLike, style: str, name: str = ""
@@ -73,6 +89,10 @@ class Chart:
 
     def write(self, x: float, y: float, text: str) -> None:
         self.texts.append((self._points([x], [y])[0], text))
+
+    def _outlines(self, lines: list[Matrix], style: str, name: str) -> None:
+        """Draw lines of shape (points, 2) as one mark, so that one inside another is a hole."""
+        self._add(style, "".join(self._strokes(*line.T) for line in lines), name)
 
     def _add(self, style: str, path: str, name: str) -> None:
         if path:

@@ -1,10 +1,8 @@
 """Charts of the selected model: its held-out predictions, and its shape over the features."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from contourpy import contour_generator
 
 from foldwise.analysis.figures import figure
 from foldwise.analysis.plots import INTERVAL, Boundary, Curve, Plots, Predictions, Roc
@@ -12,6 +10,7 @@ from foldwise.core.arrays import Matrix
 from foldwise.model.answers import Description, Report
 from foldwise.reports.axes import extent, linear_axis
 from foldwise.reports.chart import Chart
+from foldwise.reports.summary import class_name
 
 
 def fit_charts(description: Description, report: Report, plots: Plots) -> Iterator[Chart]:
@@ -88,30 +87,17 @@ def _boundary(description: Description, boundary: Boundary) -> Chart:
     scores = np.concatenate([0 * outputs, outputs]) if len(outputs) == 1 else outputs
     for label, own in enumerate(scores):
         lead = own - np.delete(scores, label, axis=0).max(axis=0)
-        chart.outlines(_region(grid, lead), f"area c{label}")
-        chart.outlines(_contour(grid, lead, 0), "line thin ink")
+        chart.region(grid[0], grid[1], lead, f"area c{label}")
+        chart.contour(grid[0], grid[1], lead[None], "line thin ink")
     if "support" in boundary:
-        sides = [outputs[0], -outputs[0]] if len(outputs) == 1 else outputs
-        margins = [line for side in sides for line in _contour(grid, side, 1)]
-        chart.outlines(margins, "line thin dashed ink", "margin")
+        sides = np.concatenate([outputs, -outputs]) if len(outputs) == 1 else outputs
+        chart.contour(grid[0], grid[1], sides - 1, "line thin dashed ink", "margin")
         support = points[:, boundary["support"]]
         chart.dots(support[0], support[1], "ring ink", "support vector")
         chart.dots(support[0], support[1], "hole")
     for label, name in enumerate(_class_names(description)):
         chart.dots(points[0, labels == label], points[1, labels == label], f"dot c{label}", name)
     return chart
-
-
-def _region(grid: Matrix, surface: Matrix) -> list[Matrix]:
-    """Return the rings around where the surface is positive, and around the holes in that."""
-    contours = contour_generator(grid[0], grid[1], surface, fill_type="OuterOffset")
-    pieces: Any = zip(*contours.filled(0, np.inf), strict=True)
-    return [ring for corners, ends in pieces for ring in np.split(corners, ends[1:-1])]
-
-
-def _contour(grid: Matrix, surface: Matrix, level: float) -> list[Matrix]:
-    contours = contour_generator(grid[0], grid[1], surface, line_type="Separate")
-    return [np.asarray(line) for line in contours.lines(level)]
 
 
 def _near(actual: Matrix, fitted: Matrix) -> tuple[float, float]:
@@ -133,6 +119,4 @@ def _rows(description: Description, shown: int) -> str:
 
 
 def _class_names(description: Description) -> list[str]:
-    """Numbers and truth values say little without their column's name."""
-    target, classes = description["target"], description["classes"] or ()
-    return [label if isinstance(label, str) else f"{target} = {label}" for label in classes]
+    return [class_name(description, label) for label in description["classes"] or ()]

@@ -1,25 +1,33 @@
-"""The two pages. Each is one file with no script, and everything in it is escaped."""
+"""The two pages. Each is one file, in which all text is escaped; a report has no script."""
 
-from collections.abc import Mapping, Sequence
+import json
+import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
+from importlib.resources import files
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 import jinja2
 import pyarrow as pa
+from markupsafe import Markup
 
 from foldwise.analysis.figures import figure, setting
 from foldwise.analysis.plots import Plots
-from foldwise.model.answers import CandidateReport, Coefficient, Description, Report
+from foldwise.model.answers import CandidateReport, Description, Report
+from foldwise.model.fitted import Model
+from foldwise.reports.coefficients import MOST_ROWS, Coefficients
+from foldwise.reports.decision_charts import decision_charts
 from foldwise.reports.diagnostic_charts import diagnostic_charts
+from foldwise.reports.effect_charts import effect_charts
 from foldwise.reports.fit_charts import fit_charts
 from foldwise.reports.search_charts import best_of, score_of, search_charts
-from foldwise.storage.jobs import Job
+from foldwise.reports.summary import factor, headline, key_figures, percent, rounded
 from foldwise.storage.models import StoredModel
+from foldwise.storage.overview import Overview
 
-# A table is cut at this many rows, and says where the rest are.
-_MOST_ROWS = 20
-# As many letters as fit along a chart's axis.
-_MOST_LETTERS = 44
+SCRIPT = files("foldwise.reports").joinpath("templates/index.js").read_text("utf-8")
+_MOST_CLASSES = 30
 _VERDICTS = {
     "good_fit": "Good fit",
     "underfitting": "Underfitting",
@@ -30,12 +38,17 @@ _VERDICTS = {
 
 
 def _settings(params: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}\N{NO-BREAK SPACE}{setting(value)}" for name, value in params.items())
+    """A switch is named if it is on."""
+    named = [f"with its {name} part" for name, value in params.items() if value is True]
+    values = ((name, value) for name, value in params.items() if not isinstance(value, bool))
+    return ", ".join(
+        named + [f"{name}\N{NO-BREAK SPACE}{setting(value)}" for name, value in values]
+    )
 
 
-def _brief(name: object) -> str:
-    text = str(name)
-    return text if len(text) <= _MOST_LETTERS else text[: _MOST_LETTERS - 1] + "…"
+def _breakable(name: object) -> Markup:
+    """Let a long name wrap between its words."""
+    return Markup("<wbr>").join(re.split("(?<=[_=*])", str(name)))
 
 
 _TEMPLATES = jinja2.Environment(
@@ -46,11 +59,16 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals["most_rows"] = _MOST_ROWS
+_TEMPLATES.globals |= {"most_rows": MOST_ROWS, "most_classes": _MOST_CLASSES}
 _TEMPLATES.filters |= {
     "figure": lambda value: "–" if value is None else figure(value),
     "settings": _settings,
-    "brief": _brief,
+    "percent": percent,
+    "rounded": rounded,
+    "factor": factor,
+    "breakable": _breakable,
+    "query": lambda fields: urlencode({name: value for name, value in fields.items() if value}),
+    "json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     "grouped": lambda count: f"{round(count, 2):,}",
     "verdict": _VERDICTS.get,
     "score": score_of,
@@ -58,41 +76,47 @@ _TEMPLATES.filters |= {
 }
 
 
-def report_page(
-    model: StoredModel, description: Description, report: Report, plots: Plots, folds: pa.Table
-) -> str:
+class Documents(NamedTuple):
+    """What is kept beside a model."""
+
+    description: Description
+    report: Report
+    plots: Plots
+    folds: pa.Table
+
+
+def report_page(stored: StoredModel, model: Model, documents: Documents, linked: bool) -> str:
+    """Only a `linked` page leads back to the service: in a saved one, the links would be dead."""
+    description, report, plots, folds = documents
+    coefficients = Coefficients(model, description)
     return _TEMPLATES.get_template("report.html").render(
-        model=model,
+        model=stored,
+        linked=linked,
         description=description,
         report=report,
-        folds=folds[:_MOST_ROWS].to_pylist(),
+        link="link" if model.log_link else "target" if model.target.log else None,
+        offsets=model.schema.offsets,
+        headline=headline(description, report),
+        figures=key_figures(report),
+        effects=model.explainer and effect_charts(model, description),
+        coefficients=coefficients,
+        folds=folds[:MOST_ROWS].to_pylist(),
         fold_count=len(folds),
         leaders=_leaders(report),
-        terms=_terms(description, report),
-        search_charts=list(search_charts(report)),
+        search_charts=[*search_charts(report), *coefficients.path(report)],
         fit_charts=list(fit_charts(description, report, plots)),
+        decision_charts=list(decision_charts(description, report)),
         diagnostic_charts=list(diagnostic_charts(report)),
     )
 
 
 def index_page(
-    models: Sequence[StoredModel], jobs: Sequence[Job], aliases: Sequence[Any], page: int
+    found: Overview, page: int, search: str, before: Mapping[str, str | None], keyed: bool
 ) -> str:
-    """Each list holds one more than a `page` if older ones follow."""
-    template = _TEMPLATES.get_template("index.html")
-    return template.render(models=models, jobs=jobs, aliases=aliases, page=page)
-
-
-def _terms(description: Description, report: Report) -> dict[str, list[Coefficient]]:
-    """Return each term in use with its coefficients; the weightiest first, if not all will fit."""
-    terms: dict[str, list[Coefficient]] = {}
-    for entry in description["coefficients"] or ():
-        terms.setdefault(entry["term"], []).append(entry)
-    terms = {term: own for term, own in terms.items() if any(entry["value"] for entry in own)}
-    if len(terms) <= _MOST_ROWS or "coefficient_path" not in report:
-        return terms
-    weightiest = ["(intercept)", *(term["term"] for term in report["coefficient_path"]["terms"])]
-    return {term: terms[term] for term in weightiest if term in terms} | terms
+    """`before` holds the ids below which the `models` and the `jobs` are listed."""
+    return _TEMPLATES.get_template("index.html").render(
+        found=found, page=page, search=search, before=before, keyed=keyed, script=Markup(SCRIPT)
+    )
 
 
 def _leaders(report: Report) -> list[CandidateReport]:

@@ -1,12 +1,11 @@
 """Charts of the search: scores against complexity, and the coefficients along the penalty."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from foldwise.analysis.figures import figure, setting
-from foldwise.analysis.plots import COLOURS
 from foldwise.core.options import FLEXIBILITY, Value
 from foldwise.metrics.definitions import METRICS
 from foldwise.model.answers import CandidateReport, Report
@@ -21,7 +20,7 @@ from foldwise.reports.axes import (
 )
 from foldwise.reports.chart import Chart
 
-_MOST_POINTS, _MOST_CELLS = 200, 20
+_MOST_POINTS, _MOST_CELLS, _NAMED_TERMS = 200, 20, 8
 # As many as fit across a chart.
 _MOST_DIGITS = 44
 # An axis of errors reaches at most this factor beyond the ones that matter.
@@ -41,8 +40,6 @@ def search_charts(report: Report) -> Iterator[Chart]:
         yield _heat_map(report, selected, _alike(siblings, selected, "C", "gamma"))
     for name in varied:
         yield _validation_curve(report, selected, siblings, name)
-    if "coefficient_path" in report:
-        yield _path(report)
 
 
 def score_of(candidate: CandidateReport) -> float | None:
@@ -94,6 +91,9 @@ def _validation_curve(
         "Too simple, and both scores are poor; too flexible, and they part. The band is one "
         "standard error between folds."
     )
+    if others := [own for own in FLEXIBILITY if own != name and len(_values(siblings, own)) > 1]:
+        held = f"Each {name} is shown at its own best" if name == "degree" else "At the selected"
+        caption = f"{held} {' and '.join(others)}. {caption}"
     chart = Chart(f"Error against {name}", caption, x, y)
     draw_scores(chart, places, train, validation, [c["std_error"] for c in line])
     chart.level(baseline, "dashed grey", "constant")
@@ -124,19 +124,24 @@ def _heat_map(report: Report, selected: CandidateReport, pool: list[CandidateRep
     return chart
 
 
-def _path(report: Report) -> Chart:
+def path_chart(report: Report, ranks: Mapping[str, int], sign: int, whose: str) -> Chart:
+    """`ranks` puts the terms that matter first, and `sign` turns the weights towards `whose`."""
     path = report["coefficient_path"]
-    name, terms = path["parameter"], path["terms"]
+    name, terms = (
+        path["parameter"],
+        sorted(path["terms"], key=lambda term: ranks.get(term["term"], len(ranks))),
+    )
     order = np.argsort([FLEXIBILITY[name] * magnitude(value) for value in path["values"]])
     values = [path["values"][place] for place in order]
     x, places = setting_axis(name, values)
-    y = linear_axis("weight on the scaled term", [0, *(v for t in terms for v in t["values"])])
-    caption = "The largest weights, as the penalty lets go of them."
+    weights = sign * np.array([np.take(term["values"], order) for term in terms])
+    y = linear_axis(f"weight on the scaled term{whose}", [0, *weights[:_NAMED_TERMS].ravel()])
+    caption = "The weights that matter most, as the penalty lets go of them."
     chart = Chart("Coefficient path", caption, x, y)
-    for term in terms[COLOURS:]:
-        chart.line(places, np.take(term["values"], order), "thin grey")
-    for colour, term in enumerate(terms[:COLOURS]):
-        chart.line(places, np.take(term["values"], order), f"c{colour}", term["term"])
+    for own in weights[_NAMED_TERMS:]:
+        chart.line(places, own, "thin faded grey")
+    for colour, term in enumerate(terms[:_NAMED_TERMS]):
+        chart.line(places, weights[colour], f"c{colour}", term["term"])
     chosen = report["selected"]["params"][name]
     if chosen in values:
         chart.upright(places[values.index(chosen)], "dotted ink", "selected")

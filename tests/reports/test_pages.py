@@ -9,10 +9,13 @@ import httpx
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.select import Select
 
 from tests.analysis.problems import problem
 from tests.server import Server, eventually
 from tests.service.support import find_program, require_programs
+from tests.support import numeric_frame
 
 KEY = "a-key-for-the-pages"
 FLAGS = (
@@ -92,12 +95,12 @@ def test_a_report_has_its_verdict_first_and_then_its_charts(
     assert texts(browser, "h2")[0].startswith(verdict)
     assert report["diagnosis"]["reason"] in texts(browser, ".verdict p")
     cards = texts(browser, "figure h3")
-    assert cards[0] == "Each fold's scores"
+    assert cards[0] == "What matters"
     assert all(title in ", ".join(cards) for title in titles.split(", "))
     shown = texts(browser, "figure:has(.group) tbody td.group")
     scores = [fold["validation"][report["metric"]] for fold in report["folds"]]
     assert list(map(float, shown)) == pytest.approx(scores, rel=0.005)
-    for chart in browser.find_elements(By.CSS_SELECTOR, "figure > svg"):
+    for chart in browser.find_elements(By.CSS_SELECTOR, "section > .cards .plot > svg"):
         assert chart.size["width"] > 300
         assert (
             max(m.size["width"] for m in chart.find_elements(By.CSS_SELECTOR, "svg svg path")) > 20
@@ -112,7 +115,8 @@ def test_users_text_stays_text(browser, service):
     for path in (f"/models/{model}/report.html", "/"):
         browser.get(service.url + path)
         assert MARKUP in texts(browser, "b")
-        assert not browser.find_elements(By.CSS_SELECTOR, "img, script, figure b")
+        assert not browser.find_elements(By.CSS_SELECTOR, "img, figure b, main script")
+        assert browser.title != "run"
         assert_fits_and_stands_alone(browser)
         assert "default-src 'none'" in service.http.get(path).headers["content-security-policy"]
 
@@ -129,6 +133,86 @@ def test_the_list_leads_to_reports_that_outlive_their_data_and_to_the_docs(brows
     browser.find_element(By.LINK_TEXT, "API docs").click()
     eventually(lambda: "/jobs" in texts(browser, ".opblock-summary-path"), seconds=60)
     browser.get_log("browser")
+
+
+def test_a_print_on_a4_keeps_every_column(browser, service):
+    costs = {"false_positive": 1, "false_negative": 10}
+    model = service.train(
+        data=data("steep line", 200, 3), target="y", model="logistic", costs=costs
+    )
+    browser.get(f"{service.url}/models/{model}/report.html")
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
+    hidden = browser.execute_script(
+        "document.body.style.width = '186mm';"
+        "return [...document.querySelectorAll('.scroll')].map(e => e.scrollWidth - e.clientWidth)"
+    )
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
+    assert set(hidden) == {0}
+    saved = service.http.get(
+        browser.find_element(By.LINK_TEXT, "Save").get_attribute("href"),
+        headers={"Accept": "text/html"},
+    )
+    assert saved.headers["content-disposition"].startswith("attachment")
+    assert "<a " not in saved.text + service.http.get(f"/models/{model}/report.html").text
+
+
+def test_a_browser_alone_trains_a_model_and_lands_on_its_report(browser, service, tmp_path):
+    numeric_frame(60, 2)[["y", "x0", "x1"]].to_csv(tmp_path / "table.csv", index=False)
+    browser.get(service.url)
+    key, file, target, name, train = browser.find_elements(
+        By.CSS_SELECTOR, "#train :is(input, select, button)"
+    )
+    key.send_keys("wrong")
+    file.send_keys(str(tmp_path / "table.csv"))
+    eventually(lambda: texts(browser, "[role=status]") == ["That is not the API key."], seconds=60)
+    # A refusal makes the browser forget its password, and a person would be asked again.
+    browser.switch_to.new_window()
+    browser.get(service.url.replace("//", f"//anyone:{KEY}@"))
+    browser.close()
+    browser.switch_to.window(browser.window_handles[0])
+    key.clear()
+    key.send_keys(KEY, Keys.TAB)
+    eventually(lambda: "60 rows and 3 columns" in texts(browser, "[role=status]")[0], seconds=60)
+    Select(target).select_by_value("y")
+    name.send_keys("by-browser")
+    train.click()
+    eventually(lambda: browser.current_url.endswith("report.html"))
+    assert texts(browser, "h1") == ["by-browser@1"]
+    assert texts(browser, ".headline")[0].startswith("Typically off by")
+    browser.get_log("browser")
+
+
+def test_the_list_keeps_unfinished_jobs_in_sight_and_can_be_searched(browser, tmp_path):
+    with Server(tmp_path, "--no-worker") as idle:
+        spec = {"dataset": idle.upload(data("wave", 60, 1, 0.3)), "target": "y", "model": "ridge"}
+        oldest, other = (idle.submit(**spec, name=name)["id"] for name in ("oldest", "other"))
+        for number in range(32):
+            idle.http.post(f"/jobs/{idle.submit(**spec, name=f'run_{number}')['id']}/cancel")
+        browser.get(idle.url)
+        assert texts(browser, ".entries li > a")[:3] == ["oldest", "other", "run_31"]
+        assert texts(browser, "h2 small") == ["0 running, 2 queued", "0", "32 cancelled"]
+        browser.execute_script("document.getElementById(arguments[0]).focus()", oldest)
+        idle.http.post(f"/jobs/{other}/cancel")
+        eventually(lambda: "33 cancelled" in browser.page_source, seconds=60)
+        assert browser.switch_to.active_element.get_attribute("id") == oldest
+        idle.http.post(f"/jobs/{oldest}/cancel")
+        browser.get(idle.url)
+        browser.find_element(By.LINK_TEXT, "Older jobs").click()
+        assert texts(browser, ".entries li > a") == ["run_1", "run_0", "other", "oldest"]
+        browser.find_element(By.LINK_TEXT, "Newest jobs").click()
+        browser.find_element(By.NAME, "q").send_keys("N_3 cancel", Keys.ENTER)
+        eventually(lambda: "q=" in browser.current_url, seconds=60)
+        assert texts(browser, ".entries li > a") == ["run_31", "run_30", "run_3"]
+        assert_fits_and_stands_alone(browser)
+
+
+def test_a_deleted_model_has_no_link(service):
+    model = service.train(data=data("wave", 60, 1, 0.3), target="y", model="ridge", name="gone")
+    assert service.http.get("/?q=gone").text.count(f"models/{model}/") == 2
+    service.http.delete(f"/models/{model}")
+    page = service.http.get("/?q=gone").text
+    assert model not in page
+    assert "its model was deleted" in page
 
 
 def test_without_the_key_a_browser_is_asked_for_it(service):

@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import orjson
 import pandas as pd
 import pytest
 from hypothesis import given, reject
@@ -11,21 +10,14 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from foldwise.errors import FoldwiseError
-from foldwise.reports.axes import linear_axis, log_axis
-from foldwise.reports.pages import report_page
-from foldwise.storage.models import StoredModel
+from foldwise.reports.axes import date_axis, factor_axis, linear_axis, log_axis
 from tests.analysis.problems import problem
+from tests.reports.support import page_of
 from tests.support import predict, run
 
 
 def frame_of(truth, rows, columns, noise=None):
     return problem(truth, rows, columns, noise, None, None).frame(0)
-
-
-def page_of(trained):
-    documents = [trained.description, trained.report, trained.plots]
-    stored = orjson.loads(orjson.dumps(documents, option=orjson.OPT_SERIALIZE_NUMPY))
-    return report_page(StoredModel("m_1", None, None, "job_1", "", {}, 0), *stored, trained.folds)
 
 
 def test_the_curve_is_the_models_predictions():
@@ -45,7 +37,7 @@ def test_the_curve_is_the_models_predictions():
 def test_the_support_vectors_ringed_are_the_models(kind, truth):
     trained = run({"model": {"type": kind, "C": 3}}, frame_of(truth, 150, 2))
     ringed = trained.plots["boundary"]["support"].sum()
-    assert ringed == pytest.approx(trained.description["support_vectors"], abs=2)
+    assert ringed == pytest.approx(trained.description["support_vectors"], abs=2 * (kind != "svm"))
     assert ringed < 150
 
 
@@ -71,6 +63,29 @@ def test_ticks_say_where_they_are(low, power, make):
         assert axis.place(read) == pytest.approx(axis.place(tick), abs=0.001)
 
 
+@given(st.floats(-20_000, 40_000), st.floats(-3, 4.5))
+def test_dates_are_marked_where_they_fall(start, power):
+    axis = date_axis("x", [start, start + 10**power], 0)
+    assert 1 <= len(axis.ticks) <= 7
+    for tick, text in axis.ticks.items():
+        assert pd.Timestamp(text).timestamp() / 86_400 == pytest.approx(tick, abs=1e-6)
+        assert -0.02 <= axis.place(tick) <= 1.02
+
+
+@given(st.floats(-8, 0), st.floats(0.001, 8))
+def test_factors_are_marked_at_their_logarithms(low, high):
+    ticks = factor_axis("x", [low, high]).ticks
+    assert len(ticks) >= 2
+    for tick, text in ticks.items():
+        assert float(text[1:].replace("k", "e3")) == pytest.approx(np.exp(tick))
+
+
+def test_long_ticks_are_thinned_until_they_fit():
+    marks = linear_axis("x", [1.7e9, 1.7e9 + 3e5]).marks(250, letter=6.6)
+    assert len(marks) >= 2
+    assert np.diff([place for place, _ in marks]).min() > 6.6 * len(marks[0][1])
+
+
 COLUMNS = [
     lambda x: x,
     lambda x: 0 * x + 14.62,
@@ -86,6 +101,7 @@ JOBS = [
     {"model": {"type": "svr", "C": [1, 10], "gamma": ["scale", 1]}, "metric": "mae"},
     {"model": {"type": "logistic", "C": [0.1, "inf"]}, "metric": "roc_auc"},
     {"model": {"type": "svm", "kernel": ["linear", "rbf"], "C": [1, 10], "gamma": 1}},
+    {"model": {"type": "additive", "pairs": 2}},
 ]
 
 
