@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.analysis.problems import FRESH, TUNING, problem
-from tests.support import numeric_frame, run, warning_codes
+from tests.support import classified_frame, numeric_frame, run, warning_codes
 
 random = np.random.default_rng
 FAULTY = [
@@ -66,6 +66,12 @@ def test_no_additive_probe_is_fitted_where_the_verdict_is_plain(spec):
     diagnosis = run(spec, numeric_frame(2000)).report["diagnosis"]
     assert (diagnosis["verdict"], diagnosis["confidence"]) == ("good_fit", "high")
     assert "additive" not in [probe["probe"] for probe in diagnosis["probes"]]
+
+
+def test_a_class_that_early_folds_lack_is_no_obstacle():
+    frame = classified_frame(300, classes=3).sort_values("y")
+    report = run({"model": "logistic", "cv": {"method": "time"}}, frame).report
+    assert all(probe["score"] is not None for probe in report["diagnosis"]["probes"])
 
 
 def test_a_drift_is_no_lack_of_signal():

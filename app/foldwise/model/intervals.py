@@ -21,7 +21,7 @@ _WINDOW, _FEWEST_ROWS = 1.5, 120
 # The shares of rows left outside each bound, for intervals of up to 99.98%.
 _TAILS = np.unique([*np.geomspace(1e-4, 0.01, 9)[:-1], 0.015, 0.025, *np.arange(1, 51) / 100])
 # The columns are searched on so many rows, or fewer if that makes more cells than this.
-_SEARCHED_ROWS, _SEARCHED_CELLS = 4000, 200_000
+_SEARCHED_ROWS, _SEARCHED_CELLS = 4000, 100_000
 # A residual that puts the lower bound on the floor, whatever it is interpolated with.
 _BOTTOMLESS = -1e100
 
@@ -117,14 +117,14 @@ class _HeldOut:
     def windows(self, residuals: Vector) -> dict[str, Any]:
         least = 1 / (len(residuals) + 1)
         tails = np.append(least, _TAILS[least < _TAILS]) if least > _TAILS[0] else _TAILS
-        widest_low, widest_high = self._quantiles(residuals, slice(None), tails)
+        windows, pooled = self._cut(), self._quantiles(residuals, slice(None), tails)
         knots, lower, upper = [], [], []
-        for window in self._cut():
-            low, high = self._quantiles(residuals, window, tails)
+        for window in windows:
+            low, high = self._quantiles(residuals, window, tails) if windows[1:] else pooled
             # Tails too thin for a window to show are at least those of all the rows.
             thin = tails < 1 / (window.stop - window.start + 1)
-            lower.append(np.where(thin, np.minimum(low, widest_low), low))
-            upper.append(np.where(thin, np.maximum(high, widest_high), high))
+            lower.append(np.where(thin, np.minimum(low, pooled[0]), low))
+            upper.append(np.where(thin, np.maximum(high, pooled[1]), high))
             knots.append(self.predicted[(window.start + window.stop - 1) // 2])
         arrays = {"knots": knots, "tails": tails, "lower": lower, "upper": upper}
         return {name: np.array(values) for name, values in arrays.items()}

@@ -24,7 +24,7 @@ from foldwise.tuning.selection import Selection, select
 from foldwise.tuning.splits import some_rows
 
 # Intervals are learned from so many held-out rows, enough for those of up to 99.98%.
-_MOST_RESIDUALS = 20_000
+_MOST_RESIDUALS = 12_000
 # After so many of a search's refits have failed, its other candidates would too.
 _MOST_REFITS = 3
 

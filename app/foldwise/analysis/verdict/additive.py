@@ -4,6 +4,8 @@ Costs are estimates, never the clock, so that a job's verdict is the same on eve
 """
 
 from dataclasses import replace
+from functools import partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -95,5 +97,5 @@ def _cross_validate(outcome: Outcome, options: Options, most_rows: int, fits: in
         if sum(map(len, rows)) >= _SCORED_ROWS:
             break
     held = np.concatenate(rows)
-    training = float(np.mean(scores))
+    training = partial(fmean, scores)
     return Probe("additive", held, np.concatenate(outputs), training, problem.fit_weights(held))

@@ -1,7 +1,7 @@
 """Quick models to set against the selected one, cross-validated on a sample of its own folds.
 
 Each is a least-squares fit to one Newton step of the task's loss, from a constant or from the
-selected model's own outputs. For a squared loss that is the plain fit.
+selected model's own outputs. For a squared loss that is a plain fit to the residuals.
 """
 
 from collections import Counter
@@ -34,7 +34,7 @@ class Probe:
     name: ProbeName
     rows: Indices
     outputs: Matrix  # held out
-    training_score: float
+    training_score: Callable[[], float]  # needed only of a probe that leads
     weights: Vector  # those that `rows` would be fitted with
     effects: Counter[Effect] = field(default_factory=Counter)  # the gains of those most folds chose
 
@@ -77,14 +77,13 @@ def _cross_validate(
     fitter: Fitter,
     start: Matrix | None = None,
 ) -> Probe:
-    scoring = replace(outcome.prepared.scoring, logits=True).take(sample.rows)
     loss, target = _loss(outcome), sample.problem.target[sample.rows]
     weights = _fit_weights(outcome, sample.rows)
     # Time folds never hold out their first rows, so the model has no outputs there.
     usable = np.isfinite(target if start is None else start.sum(axis=0))
     rows: list[Indices] = [np.empty(0, np.int64)]
     outputs: list[Matrix] = [np.empty((0, loss.width))]
-    scores = []
+    trained: list[tuple[Indices, Matrix]] = []
     gains, votes = Counter[Effect](), Counter[Effect]()
     # Of ordered folds, the last have the most to learn from.
     for fold in reversed(range(len(sample.folds))):
@@ -98,12 +97,18 @@ def _cross_validate(
         fitted = _newton_step(fitter, sample.terms, loss, base, target, given)
         rows.append(held)
         outputs.append(fitted.outputs.T[held])
-        scores.append(scoring.take(train).score(fitted.outputs.T[train]))
+        trained.append((train, fitted.outputs.T))
         gains.update(fitted.gains)
         votes.update(fitted.gains.keys())
-    steady = Counter({key: gain for key, gain in gains.items() if 2 * votes[key] > len(scores)})
-    held, training = np.concatenate(rows), sum(scores) / max(len(scores), 1)
+    steady = Counter({key: gain for key, gain in gains.items() if 2 * votes[key] > len(trained)})
+    held, training = np.concatenate(rows), partial(_training_score, outcome, sample, trained)
     return Probe(name, sample.rows[held], np.concatenate(outputs), training, weights[held], steady)
+
+
+def _training_score(outcome: Outcome, sample: Sample, fits: list[tuple[Indices, Matrix]]) -> float:
+    scoring = replace(outcome.prepared.scoring, logits=True)
+    scores = [scoring.take(sample.rows[rows]).score(outputs[rows]) for rows, outputs in fits]
+    return float(np.mean(scores))
 
 
 def _loss(outcome: Outcome) -> losses.Loss:
@@ -114,28 +119,38 @@ def _loss(outcome: Outcome) -> losses.Loss:
 
 
 def _constant(sample: Sample, loss: losses.Loss, weights: Vector) -> Matrix:
-    problem = sample.problem
+    problem, classes = sample.problem, len(sample.problem.classes)
+    target = problem.target[sample.rows]
     offset = None if problem.offset is None else problem.offset[sample.rows]
-    constant = loss.best_constant(problem.target[sample.rows], weights, offset)
-    return constant[:, None] + (np.zeros(len(weights)) if offset is None else offset)
+    if classes and not np.bincount(target.astype(np.int64), weights, classes).all():
+        # These training rows lack a class, which has no best constant. Any start will do.
+        return np.zeros((loss.width, len(target)))
+    constant = loss.best_constant(target, weights, offset)
+    return constant[:, None] + (np.zeros(len(target)) if offset is None else offset)
 
 
 def _newton_step(
     fitter: Fitter, terms: Matrix, loss: losses.Loss, base: Matrix, target: Vector, weights: Vector
 ) -> Fitted:
     """`weights` are 0 for held-out rows, whose targets therefore count for nothing."""
+    if isinstance(loss, losses.Squared):
+        step, gains = _least_squares(fitter, terms, (target - base) * (weights > 0), weights)
+        return Fitted(base + step, gains)
     _, gradient, curvature = loss.derivatives(base, target, weights)
     curvature = curvature.mean(axis=0)
     curvature = np.maximum(curvature, _FLATTEST * weights * curvature.sum() / weights.sum())
-    wanted = np.divide(-gradient, curvature, out=np.zeros_like(gradient), where=curvature > 0)
-    if not 0 < (size := np.abs(wanted).max()) < np.inf:
+    if not 0 < curvature.sum() < np.inf:
         return Fitted(base, {})
-    # The fitters work in float32, which holds neither 1e30 nor 1e-30 squared.
-    shares = curvature * weights.sum() / curvature.sum()
-    step, gains = fitter(terms, wanted / size, shares.astype(np.float32))
-    if isinstance(loss, losses.Squared):
-        return Fitted(base + size * step, gains)
-    return Fitted(_stretched(loss, base, size * step, target, weights), gains)
+    wanted = np.divide(-gradient, curvature, out=np.zeros_like(gradient), where=curvature > 0)
+    step, gains = _least_squares(fitter, terms, wanted, curvature * weights.sum() / curvature.sum())
+    return Fitted(_stretched(loss, base, step, target, weights), gains)
+
+
+def _least_squares(fitter: Fitter, terms: Matrix, wanted: Matrix, weights: Vector) -> Fitted:
+    """Bring the targets near 1, since float32 holds neither 1e30 nor 1e-30 squared."""
+    size = np.abs(wanted).max() or 1.0
+    outputs, gains = fitter(terms, wanted / size, weights.astype(np.float32))
+    return Fitted(size * outputs, gains)
 
 
 def _stretched(

@@ -82,5 +82,5 @@ def _leads_by_simplicity(outcome: Outcome, trial: Trial) -> bool:
     if trial.probe.name == "extended":
         # It cannot narrow the gap, so the model is only too flexible if the gap dwarfs the lead.
         return bool(gap > lead and sign * (trial.score - selected.train_mean) > gap / 2)
-    probe_gap = np.maximum(sign * (trial.score - trial.probe.training_score), 0)
+    probe_gap = np.maximum(sign * (trial.score - trial.probe.training_score()), 0)
     return bool(gap - probe_gap > lead / 2)
