@@ -54,6 +54,15 @@ def test_a_flexible_model_that_lacks_structure_underfits():
     assert after["mean"]["r2"] > 0.7
 
 
+@pytest.mark.parametrize(("rows", "slope"), [(400, 0), (1500, 3)])
+def test_a_checkerboard_is_found_with_or_without_a_slope(rows, slope):
+    a, b = random(0).uniform(0, 4, (2, rows))
+    y = 4 * ((np.floor(a) + np.floor(b)) % 2) + slope * a + random(1).normal(0, 0.5, rows)
+    diagnosis, after = followed({"model": "ridge"}, pd.DataFrame({"a": a, "b": b, "y": y}))
+    assert diagnosis["verdict"] == "underfitting"
+    assert after["mean"]["mse"] < 3
+
+
 def test_a_model_that_no_probe_can_vouch_for_is_not_surely_good(monkeypatch):
     monkeypatch.setattr("foldwise.analysis.verdict.additive._SECONDS", 0)
     diagnosis = run({"model": {"type": "ridge", "degree": 2}}, tariff()).report["diagnosis"]

@@ -51,6 +51,12 @@ def test_an_overfit_model_is_told_which_features_it_needs():
     assert '{"features": ["x0", "x1", "x2"]}' in " ".join(diagnosis["advice"])
 
 
+def test_useless_columns_are_overfitting_however_well_the_penalty_is_tuned():
+    diagnosis = diagnose({"model": "ridge"}, frame_of("line", 200, 1000, 0.5))
+    assert diagnosis["verdict"] == "overfitting"
+    assert diagnosis["next_spec"]["features"] == ["x0", "x1", "x2"]
+
+
 def test_what_the_search_tried_is_not_advised():
     model = {"type": "ridge", "alpha": 1, "degree": [1, 2]}
     frame = frame_of("wave", 150, 12, 0.3)

@@ -104,7 +104,8 @@ class Runner:
     def _try(self, job: Job, piece: int | None) -> files.Draft | None:
         tables = job.dataset, job.test_dataset
         checksums = _patiently(lambda: {id: self._datasets.checksum(id) for id in tables if id})
-        task = Task(job.id, job.spec, *tables, checksums, job.pieces, piece, new_id("m"))
+        spent = self._advance(job, 0) if job.pieces else 0
+        task = Task(job.id, job.spec, *tables, checksums, job.pieces, piece, new_id("m"), spent)
         with self._pool.lend() as child:
             child.begin(task)
             checked_at, unpaid = time.monotonic(), _COMPILE_SECONDS

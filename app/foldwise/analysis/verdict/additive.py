@@ -18,10 +18,11 @@ from foldwise.families import FAMILIES
 from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.splits import some_rows
 
-# The probe may take this share of the job's time or, for a model that needs it, these seconds.
+# The probe may take this share of the job's time or, where the verdict needs it, these seconds.
 _SHARE, _SECONDS = 0.05, 0.12
-# On fewer rows it finds no more than the quick probes do.
+# On fewer rows it seldom finds more than the quick probes do, so it is never cut down to them.
 _FEWEST_ROWS = 300
+_FEW_COLUMNS = 4
 # It is scored on this many held-out rows, if the folds and the time allow.
 _SCORED_ROWS = 3000
 # It is not begun, or is given up, with only this share of the time limit left.
@@ -52,14 +53,20 @@ def needs_additive(outcome: Outcome) -> bool:
     return enough and not straight and stronger_additive(outcome) is not None
 
 
-def additive_probe(outcome: Outcome) -> tuple[Probe | None, bool]:
+def has_few_columns(outcome: Outcome) -> bool:
+    """Whether the table may be a map or a grid, whose free shapes the quick probes miss."""
+    size = outcome.prepared.size
+    return len(size.schema.columns) <= _FEW_COLUMNS and size.rows >= 2 * _FEWEST_ROWS
+
+
+def additive_probe(outcome: Outcome, needed: bool) -> tuple[Probe | None, bool]:
     """Return the probe, if one is affordable, and whether it had half of the model's rows."""
     if (fields := stronger_additive(outcome)) is None:
         return None, False
     options = FAMILIES["additive"].options.model_validate({"type": "additive", **fields})
-    size, allowed = outcome.prepared.size, _allowed_seconds(outcome)
+    size, allowed = outcome.prepared.size, max(_share_of_job(outcome), _SECONDS * needed)
     rows = size.rows - size.rows // max(size.folds // outcome.prepared.spec.cv.repeats, 2)
-    for halvings in range(max(rows // _FEWEST_ROWS, 0).bit_length()):
+    for halvings in range(max((rows // _FEWEST_ROWS).bit_length(), needed)):
         cost = FAMILIES["additive"].cost(options, replace(size, rows=rows >> halvings, folds=0))
         if cost.seconds <= allowed and cost.memory <= size.budget.memory / 2:
             try:
@@ -71,11 +78,11 @@ def additive_probe(outcome: Outcome) -> tuple[Probe | None, bool]:
     return None, False
 
 
-def _allowed_seconds(outcome: Outcome) -> float:
+def _share_of_job(outcome: Outcome) -> float:
     spec, size = outcome.prepared.spec, outcome.prepared.size
     job = sum(FAMILIES[model.type].cost(model, size).seconds for model in spec.models)
     # The job has all the threads, and one fit of the probe mostly one.
-    return max(_SHARE * job / 2, _SECONDS * needs_additive(outcome))
+    return _SHARE * job / 2
 
 
 def _cross_validate(outcome: Outcome, options: Options, most_rows: int, fits: int) -> Probe:

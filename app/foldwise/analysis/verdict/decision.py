@@ -8,15 +8,13 @@
 
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from foldwise.analysis.sample import Sample
-from foldwise.analysis.verdict.additive import additive_probe, needs_additive
+from foldwise.analysis.verdict.additive import additive_probe, has_few_columns, needs_additive
 from foldwise.analysis.verdict.comparison import CERTAIN, CLEAR, HINT
 from foldwise.analysis.verdict.least_squares import Effect
 from foldwise.analysis.verdict.probes import evens_classes, quick_probes
 from foldwise.analysis.verdict.signal import label_signal, model_signal, probe_signal
-from foldwise.analysis.verdict.trial import Trial, memorises, probe_judge, run_trial, tried_simpler
+from foldwise.analysis.verdict.trial import Trial, memorises, run_trial, tried_simpler
 from foldwise.model.answers import Verdict
 from foldwise.tuning.outcome import Outcome
 
@@ -26,8 +24,8 @@ _FEW_ROWS = 100
 _PROBED_ROWS, _CLOSER_LOOK = 800, 4
 # A loss over this share of the constant's is the constant's.
 _AS_CONSTANT = 0.999
-# Where straight lines also beat the model, curves are its lack if they add this share of the lead.
-_CURVED = 0.25
+# If straight lines have this share of the winner's lead, it is not curves that the model lacks.
+_STRAIGHT = 0.75
 # So many curves and products are named, if each explains this share of what they all do.
 _NAMED_EFFECTS, _NOTABLE = 3, 0.1
 
@@ -58,13 +56,16 @@ def judge_fit(outcome: Outcome, sample: Sample, baseline: float | None) -> Findi
     if not finding.sure and rows > _PROBED_ROWS:
         sample = Sample.draw(sample.problem, _CLOSER_LOOK) if len(sample.rows) < rows else sample
         finding = case.decide(sample, _quick_trials(outcome, sample, len(sample.rows)))
-    needed = finding.verdict == "good_fit" and needs_additive(outcome)
+    # These two verdicts claim that there is nothing more to find.
+    needed = finding.verdict == "no_signal" or (
+        finding.verdict == "good_fit" and (needs_additive(outcome) or has_few_columns(outcome))
+    )
     if finding.sure and not needed:
         return finding
-    probe, whole = additive_probe(outcome)
+    probe, whole = additive_probe(outcome, needed)
     if probe:
         finding = case.decide(sample, [*finding.trials, run_trial(outcome, probe)])
-    if finding.verdict == "good_fit" and needed and not whole:
+    if finding.verdict == "good_fit" and needs_additive(outcome) and not whole:
         return replace(finding, sure=False, unprobed=True)
     return finding
 
@@ -112,7 +113,7 @@ class _Case:
         return max(signals, key=lambda pair: pair[0], default=(0, None))
 
     def _beaten(self, sample: Sample, trials: list[Trial], winner: Trial) -> Finding:
-        curved = self._is_curved(winner, trials[0])
+        curved = _is_curved(winner, trials[0])
         # If simpler settings were tried and lost, a wide gap is the price of a missing shape.
         too_flexible = winner.simpler and not (curved and tried_simpler(self.outcome))
         too_flexible &= not evens_classes(self.outcome) or memorises(self.outcome)
@@ -121,17 +122,10 @@ class _Case:
         named = _winner([trial for trial in trials if trial.probe.effects])
         return Finding(verdict, sure, sample, trials, winner, curved, _main_effects(named))
 
-    def _is_curved(self, winner: Trial, straight: Trial) -> bool:
-        if winner.probe.name == "straight":
-            return False
-        if not straight.clear:
-            return winner.probe.name == "additive" or bool(_main_effects(winner))
-        judge, rows = probe_judge(self.outcome), straight.probe.rows
-        if not np.array_equal(rows, winner.probe.rows):
-            return winner.gain.share * (1 - _CURVED) > straight.gain.share
-        plain, own = (judge.losses(trial.probe.outputs, rows) for trial in (straight, winner))
-        beyond = judge.compare(plain, own, rows)
-        return beyond.z >= CLEAR and beyond.saved >= _CURVED * winner.gain.saved
+
+def _is_curved(winner: Trial, straight: Trial) -> bool:
+    bends = winner.probe.name == "additive" or bool(_main_effects(winner))
+    return bends and not (straight.clear and straight.gain.share > _STRAIGHT * winner.gain.share)
 
 
 def _winner(trials: list[Trial]) -> Trial | None:

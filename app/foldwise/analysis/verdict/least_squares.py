@@ -23,6 +23,7 @@ _BROAD, _NARROW = (
     np.linspace(-1.6, 1.6, 5, dtype=np.float32),
     np.linspace(-2, 2, 21, dtype=np.float32),
 )
+_ROWS_A_BUMP = 5
 # Against a term's sum of squares: from no effect to nearly the mean.
 _PENALTIES = np.geomspace(1e-5, 1e2, 15)
 # What float32 leaves of a term that the chosen ones already span.
@@ -107,7 +108,8 @@ def _curves(terms: Matrix) -> list[Matrix]:
     squares = np.square(terms)
     curves = [squares, squares * terms]
     # Bumps at these centres. A table of very few terms can afford narrow ones too.
-    for centres in [_BROAD] if len(terms) == _BENT_TERMS else [_BROAD, _NARROW]:
+    narrow = len(terms) < _BENT_TERMS and terms.shape[1] >= _ROWS_A_BUMP * len(_NARROW)
+    for centres in [_BROAD, _NARROW] if narrow else [_BROAD]:
         distances = (terms - centres[:, None, None]) / (centres[1] - centres[0])
         # Without a floor, the far tails would be denormal numbers, which are slow.
         curves += list(np.exp(-np.minimum(np.square(distances), 20)))
