@@ -74,6 +74,7 @@ def _crowd(server, job, files):
         for _ in range(WAITERS):
             waiter = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
             waiter.sendall(f"GET /jobs/{job}?wait=600 HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        _request(port, "GET", "/jobs")  # It is answered once the waiters are all in place.
         running = [clients.submit(upload, files[n % len(files)]) for n in range(UPLOADS)]
         running += [clients.submit(poll) for _ in range(POLLERS)]
         try:

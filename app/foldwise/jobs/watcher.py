@@ -61,6 +61,10 @@ class Watcher:
         self._bell.remove()
         self._loop.call_soon_threadsafe(self._release)
 
+    def last_seen(self, job: str) -> Job | None:
+        """Return a job that is followed already, so that further followers cost no query."""
+        return self._watched[job].job if job in self._watched else None
+
     async def wait(self, job: Job, seconds: float) -> Job:
         """Return the job once it has ended or the time is up."""
         with self._watching(job) as watched, suppress(TimeoutError):

@@ -97,19 +97,19 @@ def list_jobs(service: Services, paging: Paging, status: jobs.Status | None = No
 
 @router.get("/{job}", response_model=Job)
 async def describe_job(request: Request, service: Services, job: str, wait: Wait = 0) -> Response:
-    state = await run_in_threadpool(service.store.jobs.get, job)
-    if wait:
-        state = await while_client_waits(request, service.watcher.wait(state, wait))
-    return json_answer(shown(state))
+    if not wait:
+        return json_answer(shown(await run_in_threadpool(service.store.jobs.get, job)))
+    waiting = service.watcher.wait(await _followed(service, job), wait)
+    return json_answer(shown(await while_client_waits(request, waiting)))
 
 
-def _existing(service: Services, job: str) -> jobs.Job:
-    return service.store.jobs.get(job)
+async def _followed(service: Services, job: str) -> jobs.Job:
+    return service.watcher.last_seen(job) or await run_in_threadpool(service.store.jobs.get, job)
 
 
 @router.get("/{job}/events", response_class=EventSourceResponse)
 async def follow_job(
-    service: Services, found: Annotated[jobs.Job, Depends(_existing)]
+    service: Services, found: Annotated[jobs.Job, Depends(_followed)]
 ) -> AsyncIterable[Job]:
     """The job as it stands, then again whenever it changes, until it ends."""
     async with aclosing(service.watcher.follow(found)) as states:
