@@ -17,6 +17,7 @@ from foldwise.core.arrays import Matrix
 from foldwise.serving.plain_dates import NotPlain, PlainDates
 from foldwise.terms.calendar import Cycle
 from foldwise.terms.design import Block
+from foldwise.terms.offsets import total_offset
 from foldwise.terms.schema import Coder, Schema, transformed
 
 Picker = Callable[[Any], tuple[Any, ...]]
@@ -32,10 +33,13 @@ class PlainReader:
         self._categories = len(schema.categories)
         self._labels = [j for j, own in enumerate(schema.categories) if not isinstance(own, Cycle)]
         labels = [schema.categories[j] for j in self._labels]
-        read = [schema.columns[number.column] for number in schema.numbers]
+        # The offsets are picked with the numbers, after them.
+        self._offsets = schema.offsets
+        picked = [*(own.column for own in schema.numbers), *(own.column for own in schema.offsets)]
+        read = [schema.columns[place] for place in picked]
         self._missing = [(j, own.missing_numbers) for j, own in enumerate(read) if own.missing]
         self._transforms = [(j, n) for j, n in enumerate(schema.numbers) if n.transform]
-        self._number_columns = np.array([number.column for number in schema.numbers], np.intp)
+        self._number_columns = np.array(picked, np.intp)
         places = self._number_columns.tolist(), [category.column for category in labels]
         self._by_place = [_picker(own) for own in places]
         self._by_name = [_picker([self._names[place] for place in own]) for own in places]
@@ -106,7 +110,10 @@ class PlainReader:
         for j, number in self._transforms:
             assert number.transform
             numbers[j] = transformed(numbers[j], number.transform, self._names[number.column])
-        return Block(numbers, codes)
+        if not self._offsets:
+            return Block(numbers, codes)
+        numbers, added = np.split(numbers, [-len(self._offsets)])
+        return Block(numbers, codes, offset=total_offset(self._offsets, added))
 
 
 def _picker(keys: Sequence[int] | Sequence[str]) -> Picker:
