@@ -120,3 +120,30 @@ def test_a_model_that_text_would_not_serve_leaves_it_out(model):
     trained = run({"model": model}, text_table(reviews("number", rows=60)))
     assert features(trained) == ["price"]
     assert "text_left_out" in warning_codes(trained)
+
+
+@pytest.mark.parametrize("kind", ["number", 2, 3])
+def test_an_additive_model_takes_text_as_a_score(kind):
+    frame, new = (
+        reviews(kind, rows=400, seed=seed).assign(shop=["a", "b"] * 200) for seed in (0, 1)
+    )
+    spec = {
+        "model": {"type": "additive", "pairs": [["price", "shop"]]},
+        "task": "regression" if kind == "number" else "classification",
+    }
+    trained, blind = (run(spec | own, text_table(frame)) for own in ({}, {"exclude": ["review"]}))
+    assert fold_scores(trained).mean() < 0.75 * fold_scores(blind).mean()
+    assert ["price", "shop"] in trained.description["pairs"]
+    assert next(iter(coefficients(trained))) in ("review:good", "review:awful", "review:not good")
+    model = Model.from_plain(trained.model)
+    block = Design(model.schema, text_table(new)).read()
+    parts = model.explainer.contributions(block).sum(axis=1).T + model.explainer.intercepts
+    np.testing.assert_allclose(parts, model.decision(block).outputs)
+
+
+def test_an_additive_model_does_not_trust_text_that_only_memorises():
+    frame = reviews("number", rows=400)
+    frame["review"] = frame["review"].sample(frac=1, random_state=0).to_numpy()
+    specs = ({"model": "additive"} | own for own in ({}, {"exclude": ["review"]}))
+    with_text, blind = (fold_scores(run(spec, text_table(frame))).mean() for spec in specs)
+    assert with_text < 1.03 * blind

@@ -67,14 +67,19 @@ def describe_coefficients(
     coefficients: Matrix,
     classes: Sequence[Label] = (),
     uncertainty: Uncertainty | None = None,
+    dense: bool = True,
 ) -> list[dict[str, Any]]:
-    """List coefficients of shape (width, 1 + terms) in the data's units and the users' order."""
+    """List coefficients of shape (width, 1 + terms) in the data's units and the users' order.
+
+    Without `dense`, only those of text and sparse columns are listed.
+    """
     layout, entries = encoder.layout, []
     for output, restated in enumerate(in_data_units(encoder, coefficients.T).T):
         terms = layout.listed(coefficients[output, 1:], -(-_LISTED_TERMS // len(coefficients)))
-        order = np.concatenate([[0], 1 + terms])
-        values, names = restated[order], map(layout.names.__getitem__, terms.tolist())
-        fields: dict[str, Sequence[Any]] = {"term": ["(intercept)", *names]}
+        order = np.append(0, 1 + terms) if dense else 1 + terms[terms >= layout.first_sourced]
+        names = [layout.names[term - 1] if term else "(intercept)" for term in order.tolist()]
+        values = restated[order]
+        fields: dict[str, Sequence[Any]] = {"term": names}
         fields["value"] = (values + 0.0).tolist()
         if len(classes) > 2:
             fields["class"] = [classes[output]] * len(order)

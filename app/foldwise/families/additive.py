@@ -7,7 +7,6 @@ from foldwise.engines.additive.options import AdditiveOptions
 from foldwise.engines.additive.predictor import AdditivePredictor
 from foldwise.engines.base import Family
 from foldwise.losses import Loss
-from foldwise.solvers.additive.model import AdditiveFit
 from foldwise.terms.encoder import Encoder
 
 
@@ -25,4 +24,4 @@ class Additive(Family):
         return frozenset({"offset", "monotone"})
 
     def predictor(self, encoder: Encoder, values: dict[str, Any]) -> AdditivePredictor:
-        return AdditivePredictor(AdditiveFit.from_plain(values))
+        return AdditivePredictor(encoder, values)

@@ -73,6 +73,10 @@ class Layout:
         return sum(group.size for group, _ in self.dense_groups)
 
     @property
+    def first_sourced(self) -> int:
+        return self.dense + self.levels.size
+
+    @property
     def scaled(self) -> int:
         """How many terms are numbers and products."""
         return self.polynomial.size
@@ -126,8 +130,7 @@ class Layout:
 
     def listed(self, weights: Vector, most: int) -> Indices:
         """Return `order`, but of each text or sparse column only the largest weights."""
-        first = min((span.start for _, span in self.sourced_groups), default=self.size)
-        terms = [np.arange(first)]
+        terms = [np.arange(self.first_sourced)]
         terms += [span.start + largest(weights[span], most) for _, span in self.sourced_groups]
         chosen = np.concatenate(terms)
         return chosen[np.argsort(self.columns[chosen], kind="stable")]

@@ -11,6 +11,7 @@ from foldwise.engines.additive.cost import MOST_COLUMNS
 from foldwise.engines.base import Size
 from foldwise.families import FAMILIES
 from foldwise.metrics.definitions import METRICS, Deviance
+from foldwise.terms.text import Words
 from foldwise.tuning.compatibility import objection
 from foldwise.tuning.spec import JobSpec
 
@@ -55,6 +56,7 @@ def _linear(loss: str, size: Size) -> list[Options]:
     if size.classes or loss != "squared":
         return [_options("logistic" if size.classes else loss, degree=degrees)]
     few_rows = size.terms() > 1 and size.rows < _FEW_ROWS * size.terms()
+    few_rows |= any(not isinstance(source, Words) for source in size.schema.sparse)
     return [_options("ridge", degree=degrees), *[_options("lasso")] * few_rows]
 
 
@@ -68,7 +70,9 @@ def _additive(spec: JobSpec, loss: str, size: Size) -> Options | None:
 
 
 def _sources(size: Size) -> int:
-    return len(size.schema.numbers) + len(size.schema.categories)
+    """A sparse column alone is left to the linear models."""
+    texts = sum(isinstance(source, Words) for source in size.schema.sparse)
+    return len(size.schema.numbers) + len(size.schema.categories) + texts
 
 
 def _options(name: str, **fields: object) -> Options:

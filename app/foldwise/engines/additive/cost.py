@@ -1,9 +1,14 @@
 """How much of a table one additive fit takes on, and what that costs."""
 
+from dataclasses import replace
+
 from foldwise.engines.additive.options import AdditiveOptions
+from foldwise.engines.additive.predictor import column_sources
 from foldwise.engines.base import Cost, Size
+from foldwise.engines.sparse.cost import sparse_cost
 from foldwise.solvers.additive import fitting, kernel_part, metric
 from foldwise.solvers.additive.cells import cell_shape
+from foldwise.terms.layout import Layout
 
 # Past these, a fit takes the columns most related to the target, and a sample of the rows. They
 # are constants, so that a model never depends on the worker's memory.
@@ -26,8 +31,9 @@ def fitted_rows(rows: int, columns: int, width: int) -> int:
 
 def fit_cost(options: AdditiveOptions, size: Size) -> Cost:
     """Estimate one fit on all the rows."""
-    sources = len(size.schema.numbers) + len(size.schema.categories)
-    width, columns = size.classes if size.classes > 2 else 1, min(sources, MOST_COLUMNS)
+    width = size.classes if size.classes > 2 else 1
+    sources = len(column_sources(size.schema, width))
+    columns = min(sources, MOST_COLUMNS)
     rows = fitted_rows(size.rows, sources, width)
     if isinstance(options.pairs, list):
         pairs = len(options.source_pairs(size.schema))
@@ -45,4 +51,7 @@ def fit_cost(options: AdditiveOptions, size: Size) -> Cost:
         seconds += (metric.STEPS + 6 * width) * _METRIC_STEP * min(rows / metric.NEIGHBOURS, 1)
         seconds += (width + 1) * cells * landmarks * _LANDMARK * landmarks / 1000
         memory += kernel_rows * (24 * min(2 * columns + 1, _USUAL_COORDINATES) + 32 * width + 250)
+    if size.schema.sparse:  # Cross-fitting takes about what one short path does.
+        scoring = sparse_cost(Layout(size.schema), 5, replace(size, folds=0))
+        seconds, memory = seconds + scoring.seconds, memory + scoring.memory
     return Cost(seconds, memory, width * (columns + pairs))

@@ -9,7 +9,10 @@ from foldwise.core.arrays import Indices, Matrix, Tensor
 from foldwise.core.options import Params
 from foldwise.engines.additive.cost import MOST_COLUMNS, SCORED_ROWS, fit_cost, fitted_rows
 from foldwise.engines.additive.options import AdditiveOptions
+from foldwise.engines.additive.predictor import column_sources
 from foldwise.engines.base import Cost, Engine, Fit, Path, PathFit, Size
+from foldwise.engines.linear_model import describe_coefficients
+from foldwise.engines.sparse.scores import SparseScores, cross_fit
 from foldwise.errors import Notice
 from foldwise.solvers.additive.backfit import Rows
 from foldwise.solvers.additive.fitting import Structure, fit_additive
@@ -45,38 +48,58 @@ class AdditiveEngine(Engine):
     def fit_fold(self, paths: Sequence[Path], fold: int, keep: Callable[[PathFit], None]) -> None:
         problem = self.problem
         train, held_out = problem.folds.train(fold), problem.folds.validation(fold)
+        scores = self._sparse_scores(fold)[1]
         for path in paths:
             kernels = [bool(candidate["kernel"]) for candidate in path]
-            fit, scored = self._fit(train, any(kernels)), _sample(train, SCORED_ROWS)
-            own, outputs = (self._outputs(fit, rows, kernels) for rows in (scored, held_out))
-            scores = problem.score(own, scored), problem.score(outputs, held_out)
-            keep(PathFit(path, fold, *scores, np.ones(len(path), bool), outputs))
+            fit, scored = self._fit(train, scores, any(kernels)), _sample(train, SCORED_ROWS)
+            own, outputs = (
+                self._outputs(fit, rows, scores, kernels) for rows in (scored, held_out)
+            )
+            both = problem.score(own, scored), problem.score(outputs, held_out)
+            keep(PathFit(path, fold, *both, np.ones(len(path), bool), outputs))
 
     def refit(self, candidate: Params, fits: Sequence[PathFit]) -> Fit:
         problem = self.problem
-        fit = self._fit(problem.folds.train(None), candidate["kernel"])
+        linear, scores = self._sparse_scores(None)
+        fit = self._fit(problem.folds.train(None), scores, candidate["kernel"])
         encoder = problem.encoder(problem.layout(), None)
-        return Fit(encoder, fit.to_plain(), self._describe(fit), self._notices(fit, candidate))
+        values, details = fit.to_plain(), self._describe(fit)
+        if linear:
+            values["coefficients"] = linear.coefficients
+            details["coefficients"] = describe_coefficients(*linear, problem.classes, dense=False)
+        return Fit(encoder, values, details, self._notices(fit, candidate))
 
     @property
     def _sources(self) -> list[Any]:
         schema = self.problem.design.schema
-        return [*schema.numbers, *schema.categories]
+        sources = [*schema.numbers, *schema.categories, *schema.sparse]
+        return [sources[place] for place in column_sources(schema, self.problem.width)]
 
-    def _fit(self, rows: Indices, kernel: bool) -> AdditiveFit:
+    def _sparse_scores(self, fold: int | None) -> tuple[SparseScores | None, Matrix]:
+        problem = self.problem
+        if not problem.design.schema.sparse:
+            return None, np.empty((0, problem.design.size))
+        return cross_fit(problem, fold, self.options.minimises(len(problem.classes)))
+
+    def _read(self, rows: Indices, scores: Matrix) -> tuple[Matrix, Indices]:
+        """Return the numbers, followed by the sparse sources' scores, and the codes."""
+        numbers, codes, *_ = self.problem.design.read(rows)
+        return np.vstack([numbers, scores[:, rows]]) if len(scores) else numbers, codes
+
+    def _fit(self, rows: Indices, scores: Matrix, kernel: bool) -> AdditiveFit:
         problem, schema, sources = self.problem, self.problem.design.schema, len(self._sources)
         rows = _sample(rows, fitted_rows(len(rows), sources, problem.width))
         most = np.clip(_SAMPLE_CELLS // max(sources, 1), _FEWEST_SAMPLE_ROWS, _SAMPLE_ROWS)
         sample = _sample(rows, int(most))
-        numbers = problem.design.read(sample).numbers
+        numbers = self._read(sample, scores)[0]
         nodes = Nodes.place(numbers, [category.size for category in schema.categories])
         structure, columns = self._structure(kernel), np.arange(sources)
         loss = self.options.minimises(len(problem.classes))
         if sources > MOST_COLUMNS:
-            strengths = associations(self._rows(sample, nodes, columns), nodes, loss)
+            strengths = associations(self._rows(sample, scores, nodes, columns), nodes, loss)
             strengths[structure.named_columns] = np.inf
             columns = np.sort(np.argsort(-strengths, kind="stable")[:MOST_COLUMNS])
-        own = self._rows(rows, nodes, columns), nodes.take(columns)
+        own = self._rows(rows, scores, nodes, columns), nodes.take(columns)
         fit = fit_additive(*own, loss, structure.among(columns), problem.context.pool)
         return fit.widened(nodes, columns)
 
@@ -88,23 +111,25 @@ class AdditiveEngine(Engine):
         }
         if not isinstance(pairs, list):
             return Structure(None if pairs == "auto" else pairs, kernel, monotone)
-        return Structure(self.options.source_pairs(schema), kernel, monotone)
+        column = column_sources(schema, self.problem.width).index
+        named = [(column(a), column(b)) for a, b in self.options.source_pairs(schema)]
+        return Structure(named, kernel, monotone)
 
-    def _rows(self, rows: Indices, nodes: Nodes, columns: Indices) -> Rows:
+    def _rows(self, rows: Indices, scores: Matrix, nodes: Nodes, columns: Indices) -> Rows:
         problem, positions = self.problem, np.empty((len(columns), len(rows)), np.float32)
         for span in spans(len(rows), len(nodes.sizes)):
-            block = problem.design.read(rows[span])
-            positions[:, span] = nodes.locate(block.numbers, block.codes)[columns]
+            positions[:, span] = nodes.locate(*self._read(rows[span], scores))[columns]
         offset = None if problem.offset is None else problem.offset[rows]
         return Rows(positions, problem.target[rows], problem.fit_weights(rows), offset)
 
-    def _outputs(self, fit: AdditiveFit, rows: Indices, kernels: list[bool]) -> Tensor:
+    def _outputs(
+        self, fit: AdditiveFit, rows: Indices, sparse: Matrix, kernels: list[bool]
+    ) -> Tensor:
         """Return shape (candidates, rows, width)."""
         outputs = np.empty((len(kernels), len(rows), self.problem.width))
 
         def predict(span: slice) -> None:
-            block = self.problem.design.read(rows[span])
-            positions = fit.nodes.locate(block.numbers, block.codes)
+            positions = fit.nodes.locate(*self._read(rows[span], sparse))
             scores = fit.smooth_scores(positions)
             extra: Matrix | float = fit.kernel.predict(positions, scores) if fit.kernel else 0.0
             outputs[:, span] = [(scores + kernel * extra).T for kernel in kernels]

@@ -37,6 +37,12 @@ class Training:
         self.weights = problem.fit_weights(self.rows)
         self.offset = None if problem.offset is None else problem.offset[self.rows]
         self._centre = _centre_full_terms(self.matrix)
+        self._emphasis = np.ones(self.matrix.terms)
+
+    def emphasise(self, emphasis: Vector) -> None:
+        """Stretch each term, which weakens its penalty. Models are still given for the terms."""
+        self._emphasis *= emphasis
+        self.matrix.matrix.values[:] *= emphasis.take(self.matrix.matrix.indices)
 
     def objectives(self) -> dict[tuple[int, ...], Objective]:
         """Return the separate objectives, each by the outputs that it decides."""
@@ -64,6 +70,7 @@ class Training:
                 found = next(path)
                 coefficients[[*outputs]], converged = found[0], converged and found.converged
                 scores[[*outputs]] = found.scores - (0 if self.offset is None else self.offset)
+            coefficients *= self._emphasis
             coefficients[:, 0] -= coefficients @ self._centre
             yield Minimum(coefficients, scores, converged)
 
