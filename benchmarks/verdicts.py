@@ -2,7 +2,7 @@
 
     python -m benchmarks.verdicts [FIRST_SEED [SEEDS]]
 
-The probes' constants were chosen with the help of `TUNING`. `FRESH` had no part in that.
+The probes' constants were chosen with the help of `TUNING`. Of `FRESH`, only the ripple had a part.
 """
 
 import sys
