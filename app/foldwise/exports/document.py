@@ -1,67 +1,91 @@
-"""A model as one JSON document, from which any language can predict. docs/exports.md defines it."""
+"""A model as one JSON document, from which any language can predict. docs/exports.md defines it.
 
-from itertools import combinations
-from typing import Any, Literal
+The other exports are built from this document.
+"""
 
-import numpy as np
+from dataclasses import replace
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from foldwise.core.options import as_json
 from foldwise.core.tasks import Label
-from foldwise.engines.kernel.family import KernelFamily
-from foldwise.engines.linear_model import LinearFamily
-from foldwise.errors import InvalidInput
-from foldwise.families import FAMILIES
+from foldwise.errors import quoted
+from foldwise.exports.decisions import describe_decision, doubles, not_exportable
 from foldwise.model.fitted import Model
 from foldwise.serving.predictor import Predictor
 from foldwise.tables import Column
+from foldwise.terms.base import Document
 
-Document = dict[str, Any]
+_DENSE_KINDS = {"product", "missing", "level"}
 
 
 class ExportedModel(TypedDict):
     """All that a prediction needs. The manual's page on exports defines each part."""
 
-    format: Literal["foldwise"]
-    format_version: Literal[1, 2]
-    model: Document
-    type: str
-    params: Document
-    target: str
-    classes: list[Label] | None
-    log_target: bool
-    features: list[Document]
-    numbers: list[Document]
-    terms: list[Document]
-    decision: Document
-    calibration: Document | None
+    format: Annotated[Literal["foldwise"], Field(description="Marks the file.")]
+    format_version: Annotated[Literal[1, 2], Field(description="The lowest whose rules suffice.")]
+    model: Annotated[Document, Field(description="Its `id`, `name` and `version`.")]
+    type: Annotated[str, Field(description="The model's type.")]
+    params: Annotated[Document, Field(description="The selected hyperparameters.")]
+    target: Annotated[str, Field(description="The column that it predicts.")]
+    classes: Annotated[list[Label] | None, Field(description="A classifier's labels, sorted.")]
+    log_target: Annotated[bool, Field(description="Whether the prediction is e to the value.")]
+    features: Annotated[list[Document], Field(description="The columns to supply.")]
+    numbers: Annotated[list[Document], Field(description="How cells become scaled numbers.")]
+    terms: Annotated[list[Document], Field(description="How a row becomes a vector.")]
+    decision: Annotated[Document, Field(description="How it gets a value for each machine.")]
+    calibration: Annotated[Document | None, Field(description="How values become logits.")]
+    offsets: NotRequired[Annotated[list[Document], Field(description="Columns added to them.")]]
+    threshold: NotRequired[Annotated[Document, Field(description="Where the job set one.")]]
 
 
 def as_document(predictor: Predictor) -> ExportedModel:
     """Return plain values and arrays in C order, which orjson writes."""
     stored, model = predictor.stored, predictor.model
-    described = model.encoder.describe()
-    return {
+    document: Any = {
         "format": "foldwise",
-        "format_version": 2 if _needs_version_2(model, described) else 1,
+        "format_version": 1,
         "model": {"id": stored.id, "name": stored.name, "version": stored.version},
         "type": model.type,
         "params": as_json(model.params),
         "target": model.target.column.name,
         "classes": list(model.target.classes) or None,
-        "log_target": model.target.log,
+        "log_target": model.readout.log_target,
         "features": [_feature(column) for column in model.schema.columns],
-        "numbers": described["numbers"],
-        "terms": described["terms"],
-        "decision": _decision(model, predictor.surfaces > 0),
+        **describe_decision(model, predictor.surfaces > 0),
         "calibration": _calibration(model),
     }
+    if offsets := model.schema.offsets:
+        document["offsets"] = [
+            {"feature": o.name, "log": o.exposure, "sign": o.sign} for o in offsets
+        ]
+    if model.threshold not in (None, replace(model.readout, threshold=None).threshold_in_force()):
+        document["threshold"] = {"class": model.target.positive, "probability": model.threshold}
+    exported: ExportedModel = document | {"format_version": 2 if _is_new(document) else 1}
+    return exported
 
 
-def _needs_version_2(model: Model, described: Document) -> bool:
-    """A program that was written for version 1 would predict these wrongly."""
-    parts = {own.get("calendar") for own in (*described["numbers"], *described["terms"])}
-    return bool(parts & {"time", "hour"}) or any(own.missing for own in model.schema.columns)
+def check_terms(document: ExportedModel, form: str) -> None:
+    """Refuse text and sparse columns, which only the JSON can hold."""
+    if names := [term["feature"] for term in document["terms"] if term["kind"] not in _DENSE_KINDS]:
+        raise not_exportable(
+            f"format={form} cannot express the text or sparse column {quoted(names)}. Use "
+            "format=json, or train without it."
+        )
+
+
+def _is_new(document: ExportedModel) -> bool:
+    """Whether a program that was written for version 1 would predict it wrongly."""
+    entries = *document["numbers"], *document["terms"]
+    return (
+        bool(document.keys() & {"offsets", "threshold"})
+        or document["decision"]["kind"] == "additive"
+        or any("missing" in feature for feature in document["features"])
+        or any(term["kind"] not in _DENSE_KINDS for term in document["terms"])
+        or any(entry.get("calendar") in ("time", "hour") for entry in entries)
+    )
 
 
 def _feature(column: Column) -> Document:
@@ -75,54 +99,10 @@ def _feature(column: Column) -> Document:
     return feature
 
 
-def _decision(model: Model, has_distances: bool) -> Document:
-    family, values = FAMILIES[model.type], model.values
-    if isinstance(family, LinearFamily):
-        return {
-            "kind": "linear",
-            "machines": [_plane(c, has_distances) for c in values["coefficients"]],
-        }
-    if isinstance(family, KernelFamily):
-        pairs = combinations(range(len(values["starts"]) - 1), 2)
-        return {
-            "kind": "kernel",
-            "kernel": values["kernel"],
-            "origin": _doubles(values["origin"]),
-            "support_vectors": _doubles(values["support_vectors"]),
-            "machines": [_duel(values, m, *pair, has_distances) for m, pair in enumerate(pairs)],
-        }
-    raise InvalidInput("not_exportable", f"The JSON format cannot express a {model.type} model.")
-
-
-def _plane(coefficients: Any, has_distances: bool) -> Document:
-    weights = _doubles(coefficients[1:])
-    norm = np.linalg.norm(weights) if has_distances else None
-    return {"intercept": coefficients[0], "weights": weights, "norm": norm}
-
-
-def _duel(values: Document, machine: int, a: int, b: int, has_distances: bool) -> Document:
-    """Unpack one pair's machine from the layout that `families.kernel_model` describes."""
-    starts, coefficients = values["starts"], values["coefficients"]
-    own, rival = np.arange(starts[a], starts[a + 1]), np.arange(starts[b], starts[b + 1])
-    vectors = np.concatenate([own, rival])
-    weights = np.concatenate(
-        [coefficients[b - 1, own], coefficients[a, rival] if len(rival) else []]
-    )
-    return {
-        "intercept": values["intercepts"][machine],
-        "vectors": vectors[weights != 0],
-        "weights": _doubles(weights[weights != 0]),
-        "norm": values["norms"][machine] if has_distances else None,
-    }
-
-
 def _calibration(model: Model) -> Document | None:
+    classes = len(model.target.classes)
     if model.calibration is not None:
-        return {"slope": model.calibration[0], "offsets": _doubles(model.calibration[1:])}
-    if model.target.classes and FAMILIES[model.type].logits:
-        return {"slope": 1.0, "offsets": [0.0] * len(model.values["coefficients"])}
+        return {"slope": model.calibration[0], "offsets": doubles(model.calibration[1:])}
+    if classes and model.readout.logits:
+        return {"slope": 1.0, "offsets": [0.0] * (classes if classes > 2 else 1)}
     return None
-
-
-def _doubles(values: Any) -> Any:
-    return np.ascontiguousarray(values, np.float64)

@@ -95,7 +95,7 @@ class Predictor:
         # This loads the compiled kernels now, which on the event loop would stall every request.
         with np.errstate(all="ignore"):
             outputs, distances = model.decision(blank := model.schema.blank(1))
-        self.surfaces = 0 if distances is None else distances.shape[1]
+        self.surfaces = distances.shape[1] if distances is not None and model.target.classes else 0
         self._lists_distances = self.surfaces <= max(len(model.target.classes), _MOST_PAIRS)
         self.nothing = self.no_rows(USUAL)
         if model.profile:

@@ -20,7 +20,7 @@ from foldwise.terms.numbers import Number
 Calendar = Literal["month", "weekday", "hour"]
 
 # Each cycle's levels in turn, from the first moment of 1970.
-_TURNS: dict[Calendar, tuple[int, ...]] = {
+TURNS: dict[Calendar, tuple[int, ...]] = {
     "month": tuple(range(1, 13)),
     "weekday": (3, 4, 5, 6, 0, 1, 2),
     "hour": tuple(range(24)),
@@ -100,11 +100,11 @@ class Cycle(Category, frozen=True, kw_only=True, tag="cycle"):
     @property
     def turn(self) -> tuple[Level, ...]:
         """All the cycle's levels, from the first moment of 1970, and then the gap."""
-        return (*_TURNS[self.calendar], None)
+        return (*TURNS[self.calendar], None)
 
     def places(self, ticks: Vector) -> Indices:
         """Return each time's place in `turn`."""
-        gaps, length = np.isnan(ticks), len(_TURNS[self.calendar])
+        gaps, length = np.isnan(ticks), len(TURNS[self.calendar])
         steps = _steps(np.where(gaps, 0, ticks).astype(np.int64), self.calendar)
         return np.where(gaps, length, steps % length)
 
@@ -138,7 +138,7 @@ class _Training(NamedTuple):
 
     def levels(self, calendar: Calendar) -> list[int]:
         """Return a cycle's levels, or none if these rows cannot teach it."""
-        turn, steps = _TURNS[calendar], _steps(self.hours, calendar)
+        turn, steps = TURNS[calendar], _steps(self.hours, calendar)
         rows = np.bincount(steps % len(turn), self.rows, len(turn))
         turns = np.bincount(np.unique(steps) % len(turn), minlength=len(turn))
         levels = sorted(turn[place] for place in np.flatnonzero(turns))

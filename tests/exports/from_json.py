@@ -1,6 +1,7 @@
 """Prediction from a JSON export, by the rules of docs/exports.md and the standard library alone."""
 
 import math
+from bisect import bisect
 from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
@@ -11,18 +12,28 @@ def predict(model, row):
     numbers = [number_of(entry, row[entry["feature"]]) for entry in model["numbers"]]
     x = [term_of(entry, numbers, row) for entry in model["terms"]]
     decision, classes = model["decision"], model["classes"]
-    values = [value_of(machine, decision, x) for machine in decision["machines"]]
-    norms = [machine["norm"] for machine in decision["machines"]]
+    if decision["kind"] == "additive":
+        values = additive_values(decision, row)
+    else:
+        values = [value_of(machine, decision, x) for machine in decision["machines"]]
+    for offset in model.get("offsets", ()):
+        cell = row[offset["feature"]]
+        values = [values[0] + offset["sign"] * (math.log(cell) if offset["log"] else cell)]
+    norms = [machine.get("norm") for machine in decision["machines"]]
     distances = [v / n if n else 0 for v, n in zip(values, norms, strict=True) if n is not None]
     if classes is None:
         return math.exp(values[0]) if model["log_target"] else values[0], None, distances
     if len(classes) == 2:
         winner, scores = int(values[0] > 0), values
-    elif decision["kind"] == "linear":
+    elif decision["kind"] != "kernel":
         winner, scores = values.index(max(values)), values
     else:
         winner, scores = vote(values, len(classes))
-    return classes[winner], probabilities_of(model["calibration"], scores), distances
+    probabilities = probabilities_of(model["calibration"], scores)
+    if threshold := model.get("threshold"):
+        reached = probabilities[threshold["class"]] >= threshold["probability"]
+        winner = threshold["class"] if reached else 1 - threshold["class"]
+    return classes[winner], probabilities, distances
 
 
 def cell_of(feature, cell):
@@ -37,13 +48,18 @@ def cell_of(feature, cell):
 
 
 def number_of(entry, cell):
+    value = unscaled(entry, cell)
+    return ((entry["fill"] if value is None else value) - entry["centre"]) / entry["divisor"]
+
+
+def unscaled(entry, cell):
     if isinstance(cell, datetime) and entry.get("calendar") == "time":
         cell = (cell - datetime(1970, 1, 1)) % timedelta(days=1) / timedelta(hours=1)
     elif isinstance(cell, datetime):
         cell = (cell - datetime(1970, 1, 1)) / timedelta(days=1)
     if cell is not None and entry["transform"]:
         cell = getattr(math, entry["transform"])(cell)
-    return ((entry["fill"] if cell is None else cell) - entry["centre"]) / entry["divisor"]
+    return cell
 
 
 def term_of(entry, numbers, row):
@@ -53,11 +69,15 @@ def term_of(entry, numbers, row):
     cell = row[entry["feature"]]
     if entry["kind"] == "missing":
         return cell is None
+    return level_of(entry, cell) in entry["levels"]
+
+
+def level_of(entry, cell):
     if cell is not None and entry["calendar"]:
         cell = {"month": cell.month, "weekday": cell.weekday(), "hour": cell.hour}[
             entry["calendar"]
         ]
-    return cell in entry["levels"]
+    return cell
 
 
 def value_of(machine, decision, x):
@@ -72,6 +92,51 @@ def kernel_of(decision, *points):
     if kernel["name"] == "rbf":
         return math.exp(-kernel["gamma"] * math.dist(u, v) ** 2)
     return (kernel["gamma"] * dot(u, v) + kernel["coef0"]) ** kernel["degree"]
+
+
+def additive_values(decision, row):
+    nodes = [nodes_of(axis, row[axis["feature"]]) for axis in decision["axes"]]
+    values = [
+        machine["intercept"] + sum(table_of(table, nodes) for table in machine["tables"])
+        for machine in decision["machines"]
+    ]
+    if not (kernel := decision["kernel"]):
+        return values
+    point = [table_of(table, nodes) for table in kernel["tables"]]
+    point += [plane["intercept"] + dot(plane["weights"], values) for plane in kernel["planes"]]
+
+    def distance(other):
+        return sum(min(abs(a - b), c) for a, b, c in zip(point, other, kernel["caps"], strict=True))
+
+    cells = sorted(kernel["cells"], key=lambda cell: distance(cell["centre"]))
+    away = [distance(cell["centre"]) for cell in cells]
+    shares = [(away[2] - own + 0.001) ** 2 for own in away[:2]] if len(cells) > 1 else [1]
+    for cell, share in zip(cells, shares, strict=False):
+        near = [math.exp(-distance(landmark)) for landmark in cell["landmarks"]]
+        for machine, weights in enumerate(cell["weights"]):
+            values[machine] += dot(weights, near) * share / sum(shares)
+    return values
+
+
+def nodes_of(axis, cell):
+    """Return the nodes that the cell touches, each with its share."""
+    if "levels" in axis:
+        found = (j for j, own in enumerate(axis["levels"]) if level_of(axis, cell) in own)
+        return [(next(found, len(axis["levels"])), 1)]
+    knots, value = axis["knots"], unscaled(axis, cell)
+    if value is None:
+        return [(len(knots), 1)]
+    if (after := bisect(knots, value)) in (0, len(knots)):
+        return [(max(after - 1, 0), 1)]
+    along = (value - knots[after - 1]) / (knots[after] - knots[after - 1])
+    return [(after - 1, 1 - along), (after, along)]
+
+
+def table_of(table, nodes):
+    values, (first, *others) = table["values"], (nodes[axis] for axis in table["axes"])
+    if not others:
+        return sum(share * values[i] for i, share in first)
+    return sum(a * b * values[i][j] for i, a in first for j, b in others[0])
 
 
 def vote(values, classes):
