@@ -166,6 +166,16 @@ def test_a_fold_with_no_events_does_not_fail_the_job():
     assert predict(trained, frame).values.sum() == pytest.approx(8)
 
 
+def test_rows_with_no_exposure_are_dropped_and_predicted_as_nothing():
+    frame = claims("poisson", exposed=True)
+    frame.loc[:9, ["years", "y"]] = 0
+    spec = {"model": {"type": "poisson", "alpha": 0.1}, "exposure": "years"}
+    trained = run(spec, frame)
+    assert "zero_exposure" in warning_codes(trained)
+    np.testing.assert_array_equal(fold_scores(trained), fold_scores(run(spec, frame[10:])))
+    assert predict(trained, frame[:10]).values == pytest.approx(0)
+
+
 def test_types_with_and_without_a_link_compete_on_mse():
     frame, models = (
         claims("poisson"),
@@ -182,7 +192,8 @@ def test_types_with_and_without_a_link_compete_on_mse():
         ({"model": "poisson"}, ("y", -1), "invalid_target", "row 5 has -1"),
         ({"model": "gamma"}, ("y", 0), "invalid_target", "row 5 has 0.*tweedie"),
         ({"model": "poisson", "metric": "gamma_deviance"}, ("y", 0), "invalid_target", "row 5"),
-        ({"model": "gamma", "exposure": "years"}, ("years", 0), "invalid_exposure", "row 5 has 0"),
+        ({"model": "gamma", "exposure": "years"}, ("years", 0), "invalid_exposure", "Row 5 has 0"),
+        ({"model": "gamma", "exposure": "years"}, ("years", -1), "invalid_exposure", "5 has -1"),
         ({"model": "gamma", "offset": "years"}, ("years", None), "invalid_offset", "5 has none"),
         ({"model": "gamma", "offset": "years"}, ("years", 365), "invalid_offset", "the exposure"),
         ({"model": "gamma", "exposure": "city"}, None, "invalid_exposure", "needs numbers"),

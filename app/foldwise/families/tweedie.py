@@ -65,10 +65,7 @@ class TweedieOptions(LogLinkOptions):
 class TweedieFamily(LinearFamily):
     options: ClassVar[type[Options]] = TweedieOptions
     task = "regression"
-    engines = (
-        SparseEngine,
-        NewtonEngine,
-    )
+    engines = (SparseEngine, NewtonEngine)
 
     def loss(self, options: Any, classes: int) -> Loss:
         return Tweedie(options.power)

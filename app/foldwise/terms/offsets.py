@@ -8,6 +8,9 @@ import numpy as np
 from foldwise.core.arrays import Vector
 from foldwise.errors import InvalidInput
 
+# It stands in for an exposure of 0, whose logarithm would not be finite.
+_LEAST_EXPOSURE = 1e-300
+
 
 class Offset(msgspec.Struct, frozen=True):
     column: int
@@ -17,17 +20,15 @@ class Offset(msgspec.Struct, frozen=True):
 
     def read(self, values: Vector, first_row: int) -> Vector:
         """No mean can stand in for a gap here, so a gap is an error."""
-        if (wrong := np.flatnonzero(~(values > 0) if self.exposure else np.isnan(values))).size:
-            field, needs = (
-                ("exposure", "a number above 0") if self.exposure else ("offset", "a number")
-            )
+        if (wrong := np.flatnonzero(~(values >= (0 if self.exposure else -np.inf)))).size:
+            field = "exposure" if self.exposure else "offset"
             value = "none" if np.isnan(values[wrong[0]]) else f"{values[wrong[0]]:g}"
             raise InvalidInput(
                 f"invalid_{field}",
-                f'The {field} "{self.name}" needs {needs} in every row, but row '
-                f"{wrong[0] + first_row} has {value}. Fix the cell, or remove the row.",
+                f'The {field} "{self.name}" needs a number{" of 0 or more" * self.exposure} in '
+                f"every row, but row {wrong[0] + first_row} has {value}. Fix the cell.",
             )
-        return np.log(values) if self.exposure else self.sign * values
+        return np.log(np.maximum(values, _LEAST_EXPOSURE)) if self.exposure else self.sign * values
 
 
 def total_offset(

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from foldwise.core.arrays import Indices, Vector
+from foldwise.core.arrays import Indices, Mask, Vector
 from foldwise.core.context import Budget
 from foldwise.engines.base import Size
 from foldwise.errors import InvalidInput, Notice
@@ -50,11 +50,13 @@ def settle(spec: JobSpec, table: pa.Table, budget: Budget, seek_copies: bool = F
     log = spec.preprocessing.target == "log"
     target = settle_target(roles.target, table.column(spec.target), task, log)
     values, weights = target.read(table), read_weights(table, roles.weights)
-    fitted, rows = target.fitted(values), usable_rows(values, weights)
+    unexposed = _unexposed(spec, table, values, weights)
+    fitted, rows = target.fitted(values), usable_rows(values, weights * ~unexposed)
     check_learnable(target, values, rows)
 
     labels: Indices | None = values[rows].astype(np.int64) if target.classes else None
-    keys, notices = read_keys(table, spec, rows), roles.notices + _dropped(spec, values, weights)
+    keys = read_keys(table, spec, rows)
+    notices = roles.notices + _dropped(spec, values, weights, unexposed)
     notices += target.notices(table, values)
     if seek_copies:
         inputs = [*roles.features, *(column for column, _ in roles.offsets)]
@@ -140,10 +142,25 @@ def _class_weight(spec: JobSpec, target: Target) -> ClassWeight:
     return tuple(given.get(place, 1.0) for place in range(len(target.classes)))
 
 
-def _dropped(spec: JobSpec, values: Vector, weights: Vector) -> list[Notice]:
+def _unexposed(spec: JobSpec, table: pa.Table, values: Vector, weights: Vector) -> Mask:
+    """With no exposure nothing can happen, so such a row says nothing, or is a mistake."""
+    if spec.exposure is None:
+        return np.zeros(len(values), bool)
+    unexposed: Mask = table.column(spec.exposure).to_numpy() == 0
+    if (wrong := np.flatnonzero(unexposed & (values * weights > 0))).size:
+        raise InvalidInput(
+            "invalid_exposure",
+            f'Row {wrong[0] + 1} has 0 in the exposure "{spec.exposure}", and yet '
+            f'{values[wrong[0]]:g} in "{spec.target}". Fix either cell, or remove the row.',
+        )
+    return unexposed
+
+
+def _dropped(spec: JobSpec, values: Vector, weights: Vector, unexposed: Mask) -> list[Notice]:
     reasons = {
         "missing_target": (np.isnan(values), f'have no "{spec.target}"'),
         "zero_weight": (weights == 0, "have a weight of 0"),
+        "zero_exposure": (unexposed, "have an exposure of 0"),
     }
     return [
         Notice(code=code, message=f"{rows.sum():,} of {len(rows):,} rows {why} and were dropped.")
