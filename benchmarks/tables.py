@@ -23,6 +23,7 @@ class Table(NamedTuple):
         frame = frame.drop(columns=["rownames", *self.drop.split()]).sample(frac=1, random_state=0)
         frame = frame if self.all_rows else frame[:_MOST_ROWS]
         target = frame.pop(self.target)
+        frame = frame.rename(columns={"y": "y_column"})
         words = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "iuf"]
         frame = frame.astype(dict.fromkeys([*words, *self.categories.split()], "category"))
         if self.kind == "classes":

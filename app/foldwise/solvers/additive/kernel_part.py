@@ -32,8 +32,10 @@ _COLUMNS_SCALE, _SCORES_SCALE = 12.0, 2.0
 # A coordinate with less than this share of the distances is dropped.
 _NEGLIGIBLE = 0.003
 _TRIAL_NEIGHBOURHOODS = 12
+# What learning each scale adds to the left-out rows' log likelihood, by chance alone.
+_CHANCE_EVIDENCE = 0.1
 # Lengths to try for the step. Classes that the kernel separates need far more than Newton's 1.
-_LENGTHS = np.array([0.25, 0.5, 0.75, 1, 1.4, 2, 3, 4, 6])
+_LENGTHS = np.array([0, 0.25, 0.5, 0.75, 1, 1.4, 2, 3, 4, 6])
 _LEAST_CURVATURE = 0.05
 
 
@@ -151,7 +153,7 @@ def _step_length(
     metric: Metric,
     residuals: list[Residuals],
 ) -> float:
-    """Return the length that gives left-out rows the least loss, or 0 if none gains."""
+    """Return the length that gives left-out rows the least loss, or 0 if it gains too little."""
     tried, steps = [], []
     for trial in range(min(_TRIAL_NEIGHBOURHOODS, -(-2 * len(rows) // neighbourhoods.size))):
         near, points = neighbourhoods.draw(trial % len(residuals), metric.scales)
@@ -159,14 +161,18 @@ def _step_length(
         steps.append(np.array([left_out(points, metric, one) for one in own]))
         tried.append(rows[near])
     chosen, step = np.concatenate(tried), np.hstack(steps)
-    scores, target, weights = (
-        fit.scores[:, chosen],
-        fit.rows.target[chosen],
-        fit.rows.weights[chosen],
-    )
-    lengths = np.append(0, _LENGTHS)
-    losses = [fit.loss.values(scores + length * step, target) @ weights for length in lengths]
-    best = float(lengths[np.argmin(losses)])
-    # Newton's step is exact for a squared loss. A shorter one only looks better because the
-    # smooths have seen the left-out rows.
+    scores, target, weights = fit.scores[:, chosen], fit.rows.target[chosen], fit.rows.weights[chosen]
+
+    def gains(step: Matrix) -> Vector:
+        losses = [fit.loss.values(scores + length * step, target) @ weights for length in _LENGTHS]
+        return np.asarray(losses[0] - np.array(losses))
+
+    # The smooths have seen the left-out rows, so undoing their shrinkage gains even on noise.
+    lines = np.column_stack([np.ones(len(chosen)), scores.T])
+    gain = gains(step - (lines @ np.linalg.lstsq(lines, step.T)[0]).T).max()
+    evidence = gain * len(np.unique(chosen)) / len(chosen) / fit.working(0).dispersion
+    if evidence < _CHANCE_EVIDENCE * len(metric.scales):
+        return 0.0
+    # For the same reason a short step looks better than Newton's, which for a squared loss is exact.
+    best = float(_LENGTHS[gains(step).argmax()])
     return float(best >= 0.5) if fit.loss.link == "identity" else best
