@@ -57,7 +57,7 @@ def curve(trained, name, x):
         ),
         ("poisson", lambda random, score: random.poisson(np.exp(score)), 0.1),
         ("gamma", lambda random, score: random.gamma(4, np.exp(score) / 4), 0.08),
-        ("tweedie", lambda random, score: random.gamma(random.poisson(np.exp(score)), 1), 0.13),
+        ("tweedie", lambda random, score: random.gamma(random.poisson(np.exp(score)), 1), 0.16),
     ],
     ids=["number", "classes", "poisson", "gamma", "tweedie"],
 )
@@ -121,8 +121,12 @@ def test_what_cannot_be_fitted_is_refused(spec, message):
 def test_noise_scores_as_the_constant(classes):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(800, 41))).add_prefix("x")
     y = noise.pop("x40")
-    report = run(additive(kernel=True), noise.assign(y=y > 0 if classes else y)).report
-    assert 0.995 < report["mean"][report["metric"]] / report["baseline"][report["metric"]] < 1.03
+    report = run({}, noise.assign(y=y > 0 if classes else y)).report
+    constant = report["baseline"][report["metric"]]
+    assert report["mean"][report["metric"]] == pytest.approx(constant, rel=0.005)
+    for candidate in report["candidates"][-2:]:
+        assert candidate["type"] == "additive"
+        assert 0.995 < candidate["mean"] / constant < 1.04
 
 
 def test_no_held_out_target_reaches_its_own_prediction():

@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from foldwise.core.arrays import Indices, Vector
 from foldwise.core.options import Options
+from foldwise.engines.additive.options import AdditiveOptions
 from foldwise.engines.base import Size
 from foldwise.errors import InvalidInput
 from foldwise.families import FAMILIES
@@ -55,6 +56,12 @@ def objection(spec: JobSpec, options: Options, classes: int) -> InvalidInput | N
         given = "exposure" if field == "offset" and spec.offset is None else field
         return InvalidInput(
             f"invalid_{given}", f"This {name} cannot take {given}. {_NEEDS[field]}."
+        )
+    paired = options.paired_columns if isinstance(options, AdditiveOptions) else set()
+    for column in sorted(paired & spec.monotone.keys()):
+        return InvalidInput(
+            "invalid_monotone",
+            f'"{column}" is monotone, and a surface could undo that. Remove it from model.pairs.',
         )
     return None
 

@@ -47,6 +47,10 @@ class AdditiveOptions(Options):
     def has_kernel(self) -> bool:
         return any(self.axes()["kernel"] or ())
 
+    @property
+    def paired_columns(self) -> set[str]:
+        return set().union(*self.pairs) if isinstance(self.pairs, list) else set()
+
     def minimises(self, classes: int) -> Loss:
         if self.loss == "squared":
             return log_loss(classes) if classes else Squared()

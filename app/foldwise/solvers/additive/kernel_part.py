@@ -32,8 +32,8 @@ _COLUMNS_SCALE, _SCORES_SCALE = 12.0, 2.0
 # A coordinate with less than this share of the distances is dropped.
 _NEGLIGIBLE = 0.003
 _TRIAL_NEIGHBOURHOODS = 12
-# What learning each scale adds to the left-out rows' log likelihood, by chance alone.
-_CHANCE_EVIDENCE = 0.1
+# In log likelihood of left-out rows: what a kernel must gain, and what each scale adds by chance.
+_LEAST_EVIDENCE, _CHANCE_EVIDENCE = 2.0, 0.1
 # Lengths to try for the step. Classes that the kernel separates need far more than Newton's 1.
 _LENGTHS = np.array([0, 0.25, 0.5, 0.75, 1, 1.4, 2, 3, 4, 6])
 _LEAST_CURVATURE = 0.05
@@ -161,7 +161,11 @@ def _step_length(
         steps.append(np.array([left_out(points, metric, one) for one in own]))
         tried.append(rows[near])
     chosen, step = np.concatenate(tried), np.hstack(steps)
-    scores, target, weights = fit.scores[:, chosen], fit.rows.target[chosen], fit.rows.weights[chosen]
+    scores, target, weights = (
+        fit.scores[:, chosen],
+        fit.rows.target[chosen],
+        fit.rows.weights[chosen],
+    )
 
     def gains(step: Matrix) -> Vector:
         losses = [fit.loss.values(scores + length * step, target) @ weights for length in _LENGTHS]
@@ -171,8 +175,8 @@ def _step_length(
     lines = np.column_stack([np.ones(len(chosen)), scores.T])
     gain = gains(step - (lines @ np.linalg.lstsq(lines, step.T)[0]).T).max()
     evidence = gain * len(np.unique(chosen)) / len(chosen) / fit.working(0).dispersion
-    if evidence < _CHANCE_EVIDENCE * len(metric.scales):
+    if evidence < _LEAST_EVIDENCE + _CHANCE_EVIDENCE * len(metric.scales):
         return 0.0
-    # For the same reason a short step looks better than Newton's, which for a squared loss is exact.
+    # They also make a short step look better than Newton's, which for a squared loss is exact.
     best = float(_LENGTHS[gains(step).argmax()])
     return float(best >= 0.5) if fit.loss.link == "identity" else best
