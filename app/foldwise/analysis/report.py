@@ -13,16 +13,24 @@ from foldwise.metrics.scored import Scored
 from foldwise.model.answers import (
     CandidateReport,
     Description,
+    Feature,
     Importance,
     Report,
     nullable,
     number,
 )
 from foldwise.model.fitted import Model, confusion_matrix
+from foldwise.model.leading_terms import term_importance
+from foldwise.tables import Column
+from foldwise.terms.design import Design
 from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.search import Candidate, mean_and_error
+from foldwise.tuning.splits import some_rows
 
 MOST_LISTED_FOLDS = 1000
+
+# The words that matter are found on so many rows.
+_TERM_ROWS = 5000
 
 
 def describe(outcome: Outcome) -> Description:
@@ -32,10 +40,10 @@ def describe(outcome: Outcome) -> Description:
         "task": target.task,
         "params": as_json(model.params),
         "target": target.column.name,
-        "features": [{"name": column.name, "type": column.type} for column in model.schema.columns],
+        "features": list(map(_feature, model.schema.columns)),
         "classes": list(target.classes) or None,
         "rows": outcome.prepared.size.rows,
-        "importance": _importance(model),
+        "importance": _importance(model, outcome.prepared.problem.design),
         "coefficients": None,
     }
     if len(target.classes) == 2:
@@ -155,13 +163,24 @@ def _probabilities(scored: Scored) -> dict[str, Any]:
     return {"calibration": calibration_bins(scored), **curve}
 
 
-def _importance(model: Model) -> list[Importance]:
+def _feature(column: Column) -> Feature:
+    feature = Feature(name=column.name, type=column.type)
+    if column.type == "sparse":
+        feature["first_index"] = column.first_index
+    return feature
+
+
+def _importance(model: Model, design: Design) -> list[Importance]:
     """A model that is a constant gives every column 0."""
     assert model.profile
     values = np.nan_to_num(model.profile["importance"], posinf=0)
     shares, columns = (values / (values.sum() or 1)).tolist(), model.schema.columns
     ranked = np.argsort(-values, kind="stable").tolist()
-    return [Importance(column=columns[j].name, value=shares[j]) for j in ranked]
+    entries = {j: Importance(column=columns[j].name, value=shares[j]) for j in ranked}
+    if model.schema.sparse:
+        for j, terms in term_importance(model, design.read(some_rows(design.size, _TERM_ROWS))):
+            entries[j]["terms"] = terms
+    return list(entries.values())
 
 
 def _test(outcome: Outcome) -> dict[str, Any]:

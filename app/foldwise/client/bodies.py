@@ -12,12 +12,16 @@ import orjson
 from foldwise.client.files import Content, readable
 from foldwise.errors import InvalidInput
 
-# A path; a file's bytes; a pandas, Polars or Arrow table; a matrix; a list of rows; or a mapping
-# from names to columns. Most of those types belong to libraries that need not be installed.
+# A path; a file's bytes; a pandas, Polars or Arrow table; a dense or sparse matrix; a list of rows;
+# or a mapping from names to columns. Most of those types' libraries need not be installed.
 Table: TypeAlias = Any
+
+# Asks for a model's features: each has a `name` and, if it is sparse, a `first_index`.
+Features: TypeAlias = Callable[[], Sequence[Mapping[str, Any]]]
 
 # Up to here JSON is the quicker way to a prediction: the service need not open it as a file.
 _MOST_JSON_CELLS = 2000
+_SPARSE_FEATURE = {"name": "x", "first_index": 0}
 
 
 def encode(document: object) -> bytes:
@@ -30,12 +34,14 @@ def encode(document: object) -> bytes:
     return exact if b"Infinity" in exact else text
 
 
-def body_of(table: Table, features: Callable[[], Sequence[str]] | None = None) -> Content:
+def body_of(table: Table, features: Features | None = None) -> Content:
     """`features` names a matrix's columns; without it they are x0, x1 and so on."""
     if isinstance(table, bytes):
         return table
     if isinstance(table, str | os.PathLike):
         return readable(table)
+    if _is_sparse(table):
+        return _arrow_bytes(_as_arrow(table, features))
     if isinstance(table, Mapping) and not any(getattr(v, "ndim", 0) for v in table.values()):
         return encode(table)  # One of the service's JSON tables, a dict of lists, or one row.
     if _is_records(table):
@@ -50,7 +56,7 @@ def body_of(table: Table, features: Callable[[], Sequence[str]] | None = None) -
 
 
 def labelled_body(
-    table: Table, target: Any, name: str = "", features: Callable[[], Sequence[str]] | None = None
+    table: Table, target: Any, name: str = "", features: Features | None = None
 ) -> tuple[Content, str]:
     """Join a table and its target's values, by position; return the target's name too."""
     if isinstance(table, bytes | str | os.PathLike):
@@ -83,6 +89,10 @@ def _model(model: object) -> object:
     return {"type": model} if isinstance(model, str) else model
 
 
+def _is_sparse(table: Table) -> bool:
+    return hasattr(type(table), "tocsr")
+
+
 def _is_records(table: Table) -> bool:
     return isinstance(table, list | tuple) and (not table or isinstance(table[0], Mapping))
 
@@ -97,7 +107,7 @@ def _is_matrix(table: Table) -> bool:
 
 
 def _width(matrix: Table) -> int:
-    if getattr(matrix, "ndim", 2) == 2 and hasattr(matrix, "__array__"):
+    if getattr(matrix, "ndim", 2) == 2 and (hasattr(matrix, "__array__") or _is_sparse(matrix)):
         return int(matrix.shape[1])
     if isinstance(matrix, list | tuple) and all(hasattr(row, "__len__") for row in matrix):
         widths = set(map(len, matrix))
@@ -106,14 +116,16 @@ def _width(matrix: Table) -> int:
     raise InvalidInput(
         "invalid_table",
         f"This {type(matrix).__name__} is no table. Give a path, a DataFrame, a dict of columns, "
-        "or a dense matrix of equal rows: one row is [[1, 2]], and one column [[1], [2]].",
+        "or a matrix of equal rows: one row is [[1, 2]], and one column [[1], [2]].",
     )
 
 
-def _as_arrow(table: Table, features: Callable[[], Sequence[str]] | None) -> Any:
+def _as_arrow(table: Table, features: Features | None) -> Any:
     import pyarrow as pa
 
-    if isinstance(table, Mapping) or hasattr(table, "iloc"):  # A pandas index is no column.
+    if _is_sparse(table):
+        named = _sparse_matrix(table, features)
+    elif isinstance(table, Mapping) or hasattr(table, "iloc"):  # A pandas index is no column.
         named = list(table.items()) if getattr(table, "ndim", 2) == 2 else _matrix(table, None)
     elif _is_records(table):
         names = dict.fromkeys(name for row in table for name in row)
@@ -128,9 +140,9 @@ def _as_arrow(table: Table, features: Callable[[], Sequence[str]] | None) -> Any
     return pa.table(columns, names=[str(name) for name, _ in named])
 
 
-def _matrix(matrix: Table, features: Callable[[], Sequence[str]] | None) -> list[tuple[str, Any]]:
+def _matrix(matrix: Table, features: Features | None) -> list[tuple[str, Any]]:
     width = _width(matrix)
-    names = features() if features else [f"x{j}" for j in range(width)]
+    names = [own["name"] for own in features()] if features else [f"x{j}" for j in range(width)]
     if len(names) != width:
         detail = f"The matrix has {width} columns, but the model reads {len(names)}."
         raise InvalidInput("invalid_table", detail)
@@ -138,9 +150,37 @@ def _matrix(matrix: Table, features: Callable[[], Sequence[str]] | None) -> list
     return list(zip(names, columns, strict=True))
 
 
+def _sparse_matrix(matrix: Table, features: Features | None) -> list[tuple[str, Any]]:
+    """It is one sparse column, `x`, unless the model was trained on columns written out."""
+    known: Sequence[Mapping[str, Any]] = features() if features else [_SPARSE_FEATURE]
+    if len(known) > 1 or "first_index" not in known[0]:
+        if matrix.shape[-1] == len(known):
+            matrix = matrix.toarray()
+        return _matrix(matrix, lambda: known)
+    return [(known[0]["name"], _sparse_cells(matrix, known[0]["first_index"]))]
+
+
+def _sparse_cells(matrix: Table, first_index: int = 0) -> Any:
+    import pyarrow as pa
+
+    rows = matrix.reshape(-1, matrix.shape[-1]).tocsr()
+    if not rows.has_canonical_format:
+        (rows := rows.copy()).sum_duplicates()
+    if max(rows.nnz, rows.shape[1]) >= 2**31:
+        raise InvalidInput(
+            "invalid_table", "A sparse matrix must have under 2³¹ values and columns."
+        )
+    starts, indices = (own.astype("int32") for own in (rows.indptr, rows.indices + first_index))
+    return pa.MapArray.from_arrays(starts, indices, rows.data.astype("float64", copy=False))
+
+
 def _column(name: object, cells: Any) -> Any:
     import pyarrow as pa
 
+    if _is_sparse(cells):
+        return _sparse_cells(cells)
+    if isinstance(cells, pa.Array):
+        return cells
     if getattr(cells, "ndim", 1) != 1 or isinstance(cells, str) or not hasattr(cells, "__len__"):
         raise InvalidInput("invalid_table", f'"{name}" must be one column, with a value a row.')
     try:

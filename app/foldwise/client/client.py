@@ -266,16 +266,16 @@ class Client:
         request: dict[str, Any] = {"params": query(options)}
         if target is not None:
             described = self.model(model)
-            names = [feature["name"] for feature in described["features"]]
-            request["body"], _ = labelled_body(table, target, described["target"], lambda: names)
+            known = described["features"]
+            request["body"], _ = labelled_body(table, target, described["target"], lambda: known)
         elif table is not None or options.get("dataset") is None:
             request["body"] = body_of(table, partial(self._features, model))
         return request
 
-    def _features(self, model: Named) -> list[str]:
+    def _features(self, model: Named) -> list[dict[str, Any]]:
         """Ask the one route that tells them to a key that may only predict."""
         inputs = self._connection.json("GET", f"/v2/models/{segment(model)}")["inputs"]
-        return [tensor["name"] for tensor in inputs]
+        return [own | own.get("parameters", {}) for own in inputs]
 
     def _save(
         self, destination: Destination, method: str, path: str, **request: Any

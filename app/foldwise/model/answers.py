@@ -34,11 +34,22 @@ Coefficient = TypedDict(
 class Feature(TypedDict):
     name: str
     type: ColumnType
+    first_index: NotRequired[
+        Annotated[int, Field(description="Of a sparse column: a matrix's first column has it.")]
+    ]
+
+
+class TermImportance(TypedDict):
+    term: Annotated[str, Field(description="A word or a pair, as `review:not good`, or `x17`.")]
+    value: Annotated[float, Field(description="Its share among all its column's terms.")]
 
 
 class Importance(TypedDict):
     column: Annotated[str, Field(description="A feature.")]
     value: Annotated[float, Field(description="Its share of what moves the model's score.")]
+    terms: NotRequired[
+        Annotated[list[TermImportance], Field(description="A text or sparse column's foremost.")]
+    ]
 
 
 class Description(TypedDict):

@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from foldwise.core.arrays import Tensor, Vector
+from foldwise.core.arrays import Matrix, Tensor, Vector
 from foldwise.errors import InvalidInput
 from foldwise.model.fitted import Model
+from foldwise.model.leading_terms import terms_of_rows
 from foldwise.model.parts import columns_of, sources_of
 from foldwise.terms.block import Block
 
@@ -68,6 +69,10 @@ class Explanation:
         if block.offset is not None:
             named[:, self.names.index(self._offset_name)] += self._slope * block.offset
         return np.ascontiguousarray(named.T)
+
+    def by_term(self, block: Block, outputs: Matrix) -> Tensor:
+        """Return each row's leading words; past two classes, for the class that is predicted."""
+        return terms_of_rows(self.model, block, outputs.argmax(axis=1), self._slope)
 
     @property
     def _offset_name(self) -> str:

@@ -1,7 +1,8 @@
 """The short way from a request to a block, for cells that need no reading.
 
-A JSON number, a null, an ISO date and a level spelt exactly as in training mean only one thing. A
-table with anything else in it goes to `foldwise.tables`, which alone knows how cells are read.
+A JSON number, a null, an ISO date, free text and a level spelt exactly as in training mean only one
+thing. A table with anything else in it goes to `foldwise.tables`, which alone knows how cells
+are read.
 """
 
 import struct
@@ -14,11 +15,13 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.arrays import Matrix
+from foldwise.core.sparse import Sparse
 from foldwise.serving.plain_dates import NotPlain, PlainDates
 from foldwise.terms.calendar import Cycle
 from foldwise.terms.design import Block
 from foldwise.terms.offsets import total_offset
 from foldwise.terms.schema import Coder, Schema, transformed
+from foldwise.terms.text import Words
 
 Picker = Callable[[Any], tuple[Any, ...]]
 
@@ -33,6 +36,9 @@ class PlainReader:
         self._categories = len(schema.categories)
         self._labels = [j for j, own in enumerate(schema.categories) if not isinstance(own, Cycle)]
         labels = [schema.categories[j] for j in self._labels]
+        # Texts are picked with the levels, after them.
+        self._texts = [source for source in schema.sparse if isinstance(source, Words)]
+        self._all_plain = len(self._texts) == len(schema.sparse)
         # The offsets are picked with the numbers, after them.
         self._offsets = schema.offsets
         picked = [*(own.column for own in schema.numbers), *(own.column for own in schema.offsets)]
@@ -40,7 +46,8 @@ class PlainReader:
         self._missing = [(j, own.missing_numbers) for j, own in enumerate(read) if own.missing]
         self._transforms = [(j, n) for j, n in enumerate(schema.numbers) if n.transform]
         self._number_columns = np.array(picked, np.intp)
-        places = self._number_columns.tolist(), [category.column for category in labels]
+        places = self._number_columns.tolist(), [own.column for own in (*labels, *self._texts)]
+        self._worded = bool(places[1])
         self._by_place = [_picker(own) for own in places]
         self._by_name = [_picker([self._names[place] for place in own]) for own in places]
         self._codes = [
@@ -50,6 +57,8 @@ class PlainReader:
 
     def block(self, table: object) -> Block | None:
         """Read a JSON table, or a matrix of shape (rows, columns); None if it is not plain."""
+        if not self._all_plain:
+            return None
         try:
             if type(table) is list:
                 return self._from_rows(table)
@@ -58,7 +67,7 @@ class PlainReader:
                     return self._from_rows(rows)
                 if type(columns := table.get("columns")) is dict:
                     return self._from_columns(columns)
-            if isinstance(table, np.ndarray) and not (self._codes or self._dates.moments):
+            if isinstance(table, np.ndarray) and not (self._worded or self._dates.moments):
                 return self._finish(table.T.take(self._number_columns, axis=0), [])
         except (NotPlain, KeyError, OverflowError, struct.error):
             pass
@@ -76,7 +85,7 @@ class PlainReader:
         for j in self._dates.moments:
             cells[j::width] = self._dates.to_ticks(j, cells[j::width])
         numbers = _doubles(cells)
-        levels = list(zip(*map(pick_levels, rows), strict=True)) if self._codes else []
+        levels = list(zip(*map(pick_levels, rows), strict=True)) if self._worded else []
         return self._finish(numbers.reshape(len(rows), -1).T, levels)
 
     def _from_columns(self, columns: dict[str, Any]) -> Block:
@@ -98,6 +107,12 @@ class PlainReader:
             raise NotPlain
         if np.count_nonzero(np.isinf(numbers)):
             raise NotPlain
+        sparse: tuple[Sparse, ...] = ()
+        if self._texts:
+            levels, texts = levels[: len(self._codes)], levels[len(self._codes) :]
+            if bool in map(type, chain.from_iterable(texts)):
+                raise NotPlain
+            sparse = tuple(map(Words.read_texts, self._texts, texts))
         found = [itemgetter(*own)(known) for own, known in zip(levels, self._codes, strict=True)]
         codes = np.array(found, np.int32).reshape(len(found), numbers.shape[1])
         if self._dates.moments:
@@ -111,9 +126,9 @@ class PlainReader:
             assert number.transform
             numbers[j] = transformed(numbers[j], number.transform, self._names[number.column])
         if not self._offsets:
-            return Block(numbers, codes)
+            return Block(numbers, codes, sparse)
         numbers, added = np.split(numbers, [-len(self._offsets)])
-        return Block(numbers, codes, offset=total_offset(self._offsets, added))
+        return Block(numbers, codes, sparse, total_offset(self._offsets, added))
 
 
 def _picker(keys: Sequence[int] | Sequence[str]) -> Picker:

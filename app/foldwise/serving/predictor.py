@@ -90,14 +90,20 @@ class Predictor:
         # The fit's arrays count twice, since a family may keep them in a second layout.
         arrays = _array_bytes(plain) + _array_bytes(plain["values"])
         self.size = _BYTES_A_MODEL + arrays + _BYTES_A_CHARACTER * len(plain["columns"])
-        # A row's prediction reads each of the fit's numbers once, and writes each term thrice.
-        self._bytes_a_row = _array_bytes(plain["values"]) + 24 * model.encoder.layout.size
+        # A row's prediction reads each of the fit's numbers once, and writes each term thrice;
+        # but of the coefficients of levels and words it reads only its own.
+        layout, values = model.encoder.layout, plain["values"]
+        absent = max(1 - layout.present / max(layout.size, 1), 0)
+        unread = absent * _array_bytes(values.get("coefficients"))
+        self._bytes_a_row = _array_bytes(values) - unread + 24 * layout.present
         # This loads the compiled kernels now, which on the event loop would stall every request.
         with np.errstate(all="ignore"):
             outputs, distances = model.decision(blank := model.schema.blank(1))
         self.surfaces = distances.shape[1] if distances is not None and model.target.classes else 0
         self._lists_distances = self.surfaces <= max(len(model.target.classes), _MOST_PAIRS)
         self.nothing = self.no_rows(USUAL)
+        for source in model.schema.sparse:
+            source.read(pa.chunked_array([], model.schema.columns[source.column].field().type))
         if model.profile:
             Tally(self._reference).add(blank, outputs)
 
@@ -265,6 +271,8 @@ class Predictor:
             outputs["distances"] = np.ascontiguousarray(distances, np.float64)
         if asked.explain:
             outputs["contributions"] = self._explanation.by_name(block)
+            if model.schema.sparse:
+                outputs["terms"] = self._explanation.by_term(block, own.outputs)
         return outputs
 
     def _results(self, outputs: Outputs, asked: Asked, surprises: Surprises) -> Results:
@@ -275,6 +283,7 @@ class Predictor:
             surprises.notices(),
             self._threshold if asked.threshold is None else asked.threshold,
             self._explanation.names if asked.explain else (),
+            self.model.encoder.layout.names if "terms" in outputs else (),
         )
 
 

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from foldwise.core.tasks import Label
 from foldwise.errors import Notice
+from foldwise.model.leading_terms import NO_TERM
 
-# `predictions`, and any of `lower`, `upper`, `probabilities`, `distances` and `contributions`, in C
-# order with a row each. A classifier's predictions are places among its classes.
+# `predictions`, and any of `lower`, `upper`, `probabilities`, `distances`, `contributions` and
+# `terms`, in C order with a row each. A classifier's predictions are places among its classes.
 Outputs = dict[str, NDArray[Any]]
 Scratch = Callable[[], AbstractContextManager[Path]]
 
@@ -32,6 +33,7 @@ class Results(NamedTuple):
     warnings: list[Notice]
     threshold: float | None = None
     parts: Sequence[str] = ()  # the names of the contributions, shape (rows, parts, width)
+    terms: Sequence[str] = ()  # the names for `terms`, shape (rows, some, 2): a place and a value
     kept: pa.Table | None = None  # input columns that go back with the predictions
 
     @property
@@ -49,6 +51,8 @@ class Results(NamedTuple):
         if name == "contributions":
             rows = (values[..., 0] if values.shape[2] == 1 else values).tolist()
             return [dict(zip(self.parts, row, strict=True)) for row in rows]
+        if name == "terms":
+            return list(map(self._named_terms, values.tolist()))
         if name != "predictions" or not self.classes:
             return values
         labels = (*self.classes, None)
@@ -81,6 +85,9 @@ class Results(NamedTuple):
                 columns += self._columns(name, values[span])
             yield pa.record_batch([own for _, own in columns], names=[name for name, _ in columns])
 
+    def _named_terms(self, row: list[list[float]]) -> dict[str, float]:
+        return {self.terms[int(term)]: value for term, value in row if term != NO_TERM}
+
     def _tail(self) -> dict[str, Any]:
         tail: dict[str, Any] = {"classes": self.classes} if self.classes else {}
         if self.threshold is not None:
@@ -97,6 +104,9 @@ class Results(NamedTuple):
         if name == "predictions" and self.classes:
             places = pa.array(values, mask=values == NO_CLASS)
             return [("prediction", pa.array(self.classes).take(places))]
+        if name == "terms":
+            cells = [_json(self._named_terms(row)) for row in values.tolist()]
+            return [(name, pa.array(cells, pa.string()))]
         if values.ndim == 1:
             return [(name.removesuffix("s"), _nullable(values))]
         titles = [f"probability({label})" for label in self.classes]

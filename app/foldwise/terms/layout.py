@@ -73,6 +73,12 @@ class Layout:
         return sum(group.size for group, _ in self.dense_groups)
 
     @property
+    def present(self) -> float:
+        """About how many terms of a row are not 0."""
+        sparse = sum(source.values_a_row for source in self.schema.sparse)
+        return self.dense + len(self.schema.categories) + sparse
+
+    @property
     def first_sourced(self) -> int:
         return self.dense + self.levels.size
 

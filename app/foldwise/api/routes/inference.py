@@ -9,6 +9,7 @@ from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.models import Example
 from fastapi.responses import StreamingResponse
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from foldwise.api import metrics
@@ -69,6 +70,7 @@ class TensorMetadata(TypedDict):
     name: str
     datatype: Datatype
     shape: list[int]
+    parameters: NotRequired[Annotated[dict[str, int], Field(description="Of a sparse column.")]]
 
 
 class ModelMetadata(TypedDict):
@@ -144,6 +146,9 @@ async def model_metadata(service: Services, model: ModelInPath) -> ModelMetadata
         )
         for c in predictor.model.schema.columns
     ]
+    for tensor, column in zip(inputs, predictor.model.schema.columns, strict=True):
+        if column.type == "sparse":
+            tensor["parameters"] = {"first_index": column.first_index}
     outputs = [
         TensorMetadata(
             name=name, datatype=tensors.output_datatype(name, classes), shape=[-1, *none.shape[1:]]

@@ -60,6 +60,12 @@ class Predictions(TypedDict):
             ),
         ]
     ]
+    terms: NotRequired[
+        Annotated[
+            list[dict[str, float | None]],
+            Field(description="With `explain`: the words or sparse values that add most to a row."),
+        ]
+    ]
     warnings: Annotated[list[Notice], Field(description="What training never saw, and drift.")]
 
 

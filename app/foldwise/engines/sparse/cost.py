@@ -16,9 +16,7 @@ _VALUE_BYTES, _VECTORS = 40, 20
 
 
 def stored_values(layout: Layout, rows: int) -> float:
-    schema = layout.schema
-    sparse = sum(source.values_a_row for source in schema.sparse)
-    return rows * (1 + layout.dense + len(schema.categories) + sparse)
+    return rows * (1 + layout.present)
 
 
 def fit_bytes(layout: Layout, size: Size) -> float:
