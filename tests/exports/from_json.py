@@ -1,19 +1,27 @@
-"""Prediction from a JSON export, by the rules of docs/exports.md and the standard library alone."""
+"""Prediction from a JSON export, by the rules of docs/exports.md and no code of ours."""
 
 import math
+import unicodedata
 from bisect import bisect
+from collections import Counter
 from datetime import UTC, datetime, timedelta
-from itertools import combinations
+from itertools import combinations, pairwise
+
+import regex
+
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=Complex_Context}]"
+WORD = regex.compile(rf"(?:(?!{UNSPACED})\w){{2,}}|(?=\w){UNSPACED}\p{{M}}*")
 
 
 def predict(model, row):
     """Return the prediction, the probabilities and the distances."""
     row = {f["name"]: cell_of(f, row[f["name"]]) for f in model["features"]}
     numbers = [number_of(entry, row[entry["feature"]]) for entry in model["numbers"]]
-    x = [term_of(entry, numbers, row) for entry in model["terms"]]
+    by_entry = [(entry, terms_of(entry, numbers, row)) for entry in model["terms"]]
+    x = [term for _, terms in by_entry for term in terms]
     decision, classes = model["decision"], model["classes"]
     if decision["kind"] == "additive":
-        values = additive_values(decision, row)
+        values = additive_values(decision, row | {own["feature"]: terms for own, terms in by_entry})
     else:
         values = [value_of(machine, decision, x) for machine in decision["machines"]]
     for offset in model.get("offsets", ()):
@@ -60,6 +68,24 @@ def unscaled(entry, cell):
     if cell is not None and entry["transform"]:
         cell = getattr(math, entry["transform"])(cell)
     return cell
+
+
+def terms_of(entry, numbers, row):
+    if entry["kind"] == "sparse":
+        cell, pairs = (
+            row[entry["feature"]] or {},
+            zip(entry["indices"], entry["factors"], strict=True),
+        )
+        return [cell.get(str(index), 0) * factor for index, factor in pairs]
+    if entry["kind"] != "words":
+        return [term_of(entry, numbers, row)]
+    found = WORD.findall(unicodedata.normalize("NFKC", row[entry["feature"]] or "").lower())
+    counts, words = Counter([*found, *pairwise(found)]), entry["words"]
+    keys = [*words, *((words[a], words[b]) for a, b in entry["pairs"])]
+    pairs = zip(keys, entry["idf"], strict=True)
+    terms = [counts[key] and (1 + math.log(counts[key])) * idf for key, idf in pairs]
+    length = math.hypot(*terms) or 1
+    return [term / length for term in terms]
 
 
 def term_of(entry, numbers, row):
@@ -123,7 +149,8 @@ def nodes_of(axis, cell):
     if "levels" in axis:
         found = (j for j, own in enumerate(axis["levels"]) if level_of(axis, cell) in own)
         return [(next(found, len(axis["levels"])), 1)]
-    knots, value = axis["knots"], unscaled(axis, cell)
+    knots = axis["knots"]
+    value = dot(axis["weights"], cell) if "weights" in axis else unscaled(axis, cell)
     if value is None:
         return [(len(knots), 1)]
     if (after := bisect(knots, value)) in (0, len(knots)):

@@ -226,6 +226,20 @@ def test_the_version_rises_only_where_old_rules_would_be_wrong(server, spec, ver
     assert (document["format_version"], "threshold" in document) == (version, "threshold" in spec)
 
 
+@pytest.mark.parametrize("kind", ["logistic", "additive"])
+def test_the_json_holds_text_and_sparse_columns(server, kind):
+    rows = records(reviews(3, rows=260))
+    for n, row in enumerate(rows):
+        row["review"] += " 很好吃 Good" * (n % 3)
+        row["x"] = {str(n % 7): row["y"] + 0.5, str(100 + n): 1}
+    rows[-1] |= {"review": None, "x": None}
+    model = server.train(data=rows[:240], target="y", task="classification", model=kind)
+    document = export(server, model, "json").json()
+    assert [own["kind"] for own in document["terms"][-2:]] == ["words", "sparse"]
+    found = [from_json.predict(document, row)[1] for row in rows[240:]]
+    np.testing.assert_allclose(found, predict(server, model, rows[240:])["probabilities"], 1e-6)
+
+
 @pytest.mark.parametrize("form", ["sklearn", "onnx"])
 def test_text_is_refused_by_name(server, form):
     dataset = server.upload(reviews().to_csv(index=False), types="review:text")

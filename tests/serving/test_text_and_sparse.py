@@ -34,8 +34,8 @@ def test_text_is_a_feature_and_its_words_are_named(opinions):
     assert [own["name"] for own in opinions["features"]] == ["review", "price"]
     text = opinions["importance"][0]
     assert text["column"] == "review"
-    leading = {own["term"] for own in text["terms"][:6]}
-    assert leading >= {"review:good", "review:awful", "review:not good"}
+    leading = {own["term"] for own in text["terms"][:3]}
+    assert leading >= {"review:awful", "review:not good"}
 
 
 def test_every_way_of_sending_text_gives_one_answer(server, opinions):
@@ -64,7 +64,7 @@ def test_the_other_routes_take_a_text_model(server, opinions):
         own["drifted"] for own in post(server, model, new, route="drift").json()["columns"]
     )
     assert server.http.get(f"/models/{model}/effects").json()["effects"][0]["name"] == "price"
-    assert "not good" in server.http.get(f"/models/{model}/cv-report.html").text
+    assert "not good" in server.http.get(f"/models/{model}/report.html").text
 
 
 def test_a_matrix_and_its_libsvm_file_give_one_model(client):

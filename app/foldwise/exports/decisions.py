@@ -1,5 +1,6 @@
 """The `decision` of the JSON export: how each kind of model gets from a row to its values."""
 
+from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
@@ -14,7 +15,6 @@ from foldwise.solvers.additive.kernel_part import KernelPart
 from foldwise.solvers.additive.lookup import NO_COLUMN, Table
 from foldwise.solvers.additive.model import AdditiveFit
 from foldwise.terms.base import Document
-from foldwise.terms.schema import Schema
 
 # An export is built in the API's memory, where each number takes some tens of bytes.
 MOST_VALUES = 20_000_000
@@ -24,11 +24,9 @@ def describe_decision(model: Model, has_distances: bool) -> Document:
     """Return `numbers`, `terms` and `decision`."""
     values = model.values
     if isinstance(model.explainer, AdditivePredictor):
-        return {
-            "numbers": [],
-            "terms": [],
-            "decision": _additive(model.explainer.fit, model.schema),
-        }
+        sourced = (group for group, _ in model.encoder.layout.sourced_groups)
+        terms = [term for group in sourced for term in group.describe(model.encoder)]
+        return {"numbers": [], "terms": terms, "decision": _additive(model.explainer.fit, model)}
     if isinstance(FAMILIES[model.type], LinearFamily):
         planes = [_plane(own, has_distances) for own in values["coefficients"]]
         return model.encoder.describe() | {"decision": {"kind": "linear", "machines": planes}}
@@ -73,12 +71,8 @@ def _duel(values: Document, machine: int, a: int, b: int, has_distances: bool) -
     }
 
 
-def _additive(fit: AdditiveFit, schema: Schema) -> Document:
-    if schema.sparse:
-        raise not_exportable(
-            "An additive model with text or sparse columns has no export. Train a linear type, "
-            "whose JSON export holds them."
-        )
+def _additive(fit: AdditiveFit, model: Model) -> Document:
+    schema = model.schema
     machines = [{"intercept": own, "tables": []} for own in fit.intercepts.tolist()]
     for output, table in zip(fit.outputs.tolist(), fit.smooths.tables(), strict=True):
         machines[output]["tables"].append(_table(table))
@@ -86,13 +80,27 @@ def _additive(fit: AdditiveFit, schema: Schema) -> Document:
         {"feature": schema.columns[own.column].name, **own.describe()}
         | {"knots": doubles(fit.nodes.knots_of(place))}
         for place, own in enumerate(schema.numbers)
-    ] + [
+    ]
+    axes += [
+        score | {"knots": doubles(fit.nodes.knots_of(place))}
+        for place, score in enumerate(_scores(model), len(axes))
+    ]
+    axes += [
         {"feature": schema.columns[own.column].name, **own.describe()}
         | {"levels": [*((level,) for level in own.levels), own.pooled][: own.size]}
         for own in schema.categories
     ]
     kernel = fit.kernel and _kernel_part(fit.kernel)
     return {"kind": "additive", "axes": axes, "machines": machines, "kernel": kernel}
+
+
+def _scores(model: Model) -> Iterator[Document]:
+    """Yield the linear score that each text or sparse column gives for each output."""
+    start = 1 + model.encoder.layout.first_sourced
+    for source in model.schema.sparse:
+        for own in model.values["coefficients"]:
+            yield {"feature": source.name, "weights": doubles(own[start : start + source.size])}
+        start += source.size
 
 
 def _table(table: Table) -> Document:
