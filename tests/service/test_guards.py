@@ -67,6 +67,12 @@ def test_a_model_named_predict_gives_the_predict_key_nothing(stranger):
         refusal(stranger.request(method, "/models/predict", headers=bearer(PREDICT)), 403)
 
 
+@pytest.mark.parametrize("query", ["dataset=ds_1&keep=x", "keep=x&%64ataset=ds_1"])
+def test_the_predict_key_cannot_read_a_stored_table(stranger, query):
+    answer = stranger.post(f"/models/any/predict?{query}", headers=bearer(PREDICT))
+    refusal(answer, 403, "predict_only")
+
+
 def test_a_password_that_a_browser_remembers_cannot_change_anything(stranger):
     assert stranger.get("/jobs", auth=("", FULL)).status_code == 200
     refusal(stranger.post("/jobs", json=SPEC, auth=("", FULL)), 401)

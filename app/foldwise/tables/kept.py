@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from foldwise.errors import InvalidInput, quoted
 from foldwise.tables import arrays
 from foldwise.tables.columns import Column
 from foldwise.tables.numbers import EXACT_BELOW
@@ -15,24 +16,22 @@ class Kept:
 
     def __init__(self, names: Sequence[str]) -> None:
         self._cells: dict[str, list[pa.Array]] = {name: [] for name in names}
-        self._places: list[int] = []
-
-    @property
-    def places(self) -> set[int]:
-        return set(self._places)
 
     def beside(self, columns: Sequence[Column]) -> list[Column]:
         """Return the columns to read: these, and then any kept ones that they lack."""
-        if not self._cells:
-            return list(columns)
-        every = {column.name: column for column in columns}
-        every |= {name: Column(name, "text") for name in self._cells if name not in every}
-        self._places = [list(every).index(name) for name in self._cells]
-        return list(every.values())
+        read = {column.name: column for column in columns} if self._cells else {}
+        if sparse := [name for name in self._cells if name in read and read[name].type == "sparse"]:
+            raise InvalidInput(
+                "invalid_request", f"keep cannot return the sparse {quoted(sparse)}."
+            )
+        return [*columns, *(Column(name, "text") for name in self._cells if name not in read)]
 
-    def add(self, raws: list[pa.Array]) -> None:
-        for parts, place in zip(self._cells.values(), self._places, strict=True):
-            parts.append(raws[place])
+    def places(self, names: list[str]) -> set[int]:
+        return {names.index(name) for name in self._cells}
+
+    def add(self, names: list[str], raws: list[pa.Array]) -> None:
+        for name, parts in self._cells.items():
+            parts.append(raws[names.index(name)])
 
     def table(self) -> pa.Table:
         return pa.table({name: _joined(parts) for name, parts in self._cells.items()})

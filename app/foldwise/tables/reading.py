@@ -75,11 +75,10 @@ def read_as(
     request.notices = request.notices if notices is None else notices
     raw, first_row = open_raw(source, request), 1
     semicolons = request.form.get("separator") == ";" and raw.decimal != "point"
-    with closing(
-        ThreadPool(THREADS).stream(lambda part: part(), raw.parts(kept.places))
-    ) as batches:
+    parts = raw.parts(kept.places(raw.names))
+    with closing(ThreadPool(THREADS).stream(lambda part: part(), parts)) as batches:
         for raws in batches:
-            kept.add(raws)
+            kept.add(raw.names, raws)
             if request.written_out:
                 raws = _gather(dict(zip(raw.names, raws, strict=True)), request, first_row)
             pairs = [(c, examine_as(r, c)) for c, r in zip(wanted, raws, strict=False)]

@@ -122,10 +122,10 @@ class Search:
         train, validation = self.scoring.finish(scores.train, scores.validation, folds)
         defined = ~np.isnan(validation).all(axis=1)
         pooled: Sequence[float | None] = [None] * len(grid)
-        small = (
-            self.scoring.metric == "rmse" and folds.parts.shape[1] < _FEWEST_FOLD_ROWS * folds.size
-        )
-        if small or (METRICS[self.scoring.metric].needs_variety and not defined.all()):
+        metric = self.scoring.definition
+        # The mean of small folds' roots is not the root of the mean.
+        small = metric.exponent > 1 and folds.parts.shape[1] < _FEWEST_FOLD_ROWS * folds.size
+        if small or (metric.needs_variety and not defined.all()):
             pooled = self._pooled(grid, scores.validation)
         columns = (
             grid,
@@ -144,11 +144,10 @@ class Search:
             pools = (scoring.pooled(self.sweep.held_out(params)) for params in grid)
             return [pool(out[None], np.arange(len(out))).item() for pool, out in pools]
         weights = folds.sums(scoring.weights)[1]
-        if scoring.metric == "rmse":
-            return list(np.sqrt(weights @ raw / weights.sum()).tolist())
-        rows = np.flatnonzero(folds.parts[0] >= folds.ordered)
-        spread = np.cov(scoring.target[rows], aweights=scoring.weights[rows], ddof=0)
-        return list((1 - weights @ raw / weights.sum() / (spread or np.nan)).tolist())
+        rows = scoring.take(np.flatnonzero(folds.parts[0] >= folds.ordered))
+        return list(
+            scoring.definition.finish(weights @ raw / weights.sum(), rows.variances).tolist()
+        )
 
 
 def mean_and_error(scores: Matrix) -> tuple[Vector, Vector]:

@@ -11,6 +11,7 @@ from functools import lru_cache
 from hmac import compare_digest
 
 from fastapi import Response
+from starlette.datastructures import QueryParams
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from foldwise.api.paths import route_path
@@ -44,10 +45,15 @@ class Guard:
             return None
         if not (key and compare_digest(key, self._predict_key)):
             return _unauthorized(scope, headers)
-        if _PREDICTION_PATHS.fullmatch(route_path(scope)):
+        if _PREDICTION_PATHS.fullmatch(route_path(scope)) and not _names_a_dataset(scope):
             return None
-        detail = "This key may only ask for predictions. Use the one in FOLDWISE_API_KEY."
+        detail = "This key may only have the rows that it sends predicted. Use FOLDWISE_API_KEY."
         return problem(scope, 403, "predict_only", detail)
+
+
+def _names_a_dataset(scope: Scope) -> bool:
+    """With `keep`, a prediction of a stored table would give its cells away."""
+    return "dataset" in QueryParams(scope["query_string"])
 
 
 def _offered_key(authorization: bytes, method: str) -> bytes:

@@ -80,6 +80,10 @@ def describe_model(service: Services, model: ModelInPath) -> Response:
     stored = service.store.models.resolve(model)
     aliases = [f"{row['name']}@{row['alias']}" for row in service.store.models.aliases([stored.id])]
     description = files.read_document(service.store.blobs, stored.id, "description")
+    if "importance" not in description and "threshold" in description:
+        # Format 1 stored the later class's probability, even where the earlier is the positive.
+        flipped = description["positive_class"] == description["classes"][0]
+        description["threshold"] = abs(flipped - description["threshold"])
     return json_answer({**_identity(stored), "aliases": aliases, **description})
 
 

@@ -76,8 +76,9 @@ def _kernel_part(kernel: Document, point: Value) -> Value:
     def stacked(field: str) -> Value:
         return graph.constant(np.array([cell[field] for cell in cells]))
 
-    nearest, shares = graph.constant([0]), graph.constant([1.0])
-    if len(cells) > 1:
+    if len(cells) == 1:
+        nearest, shares = graph.constant([0]), graph.constant([1.0])
+    else:
         away, ranked = graph.several(2, "TopK", distances(stacked("centre")), [3], largest=0)
         leads = away.take([2]) - away.take([0, 1]) + 1e-3
         nearest, shares = ranked.take([0, 1]), leads * leads / (leads * leads).reduce("Sum")
