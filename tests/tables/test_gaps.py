@@ -2,12 +2,15 @@
 
 import datetime
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from foldwise.client import Client
 from foldwise.tables import parse_missing
 from tests.tables.helpers import WRITERS, one_column, refusal, stored
 
@@ -135,3 +138,13 @@ def test_na_in_a_target_is_no_class(server, word, types, classes):
     assert (scored["confusion_matrix"]["classes"], scored["rows"]) == (classes, 20 * len(classes))
     warnings = server.http.get(f"/models/{model}/cv-report").json()["warnings"]
     assert any("types=y:category" in w["message"] for w in warnings) == (len(classes) == 2)
+
+
+def test_the_client_and_the_commands_name_gaps(server, tmp_path):
+    with Client(server.url) as client:
+        (column,) = client.upload({"x": [1, 2, -1, "lost"]}, missing=[-1, "lost"])["columns"]
+    assert (column["type"], column["missing"]) == ("number", 2)
+    (file := tmp_path / "rows.csv").write_text("x\n1\n2\n-1\n-7\n")
+    command = "upload", file, "--missing", "-1,-7", "--url", server.url, "--json"
+    printed = subprocess.check_output([sys.executable, "-m", "foldwise", *command])
+    assert json.loads(printed)["columns"][0]["missing"] == 2

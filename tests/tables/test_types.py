@@ -233,7 +233,9 @@ def test_a_late_bad_cell_is_named_by_its_row():
 def test_repeating_whole_numbers_named_as_codes_are_a_category(name):
     table = stored({"columns": {name: [98004, 98112, 98039, None] * 3}})
     assert table.cells[name][:4] == ["98004", "98112", "98039", None]
-    assert f"{name}" in table.warnings["named_as_codes"]
+    assert name in table.warnings["named_as_codes"]
+    assert table.columns[0].level_key("98,004") == table.columns[0].level_key("98004")
+    assert stored(f"{name};y\n" + "98 004;1\n98 112;1\n98 039;1\n" * 2).types[name] == "category"
 
 
 @pytest.mark.parametrize(
@@ -244,6 +246,7 @@ def test_repeating_whole_numbers_named_as_codes_are_a_category(name):
         ("zip_income", [10, 25, 31] * 3),
         ("zip", [1.5, 2, 3] * 3),
         ("code", [1, 2, 3, 4]),
+        ("code", [48, 97, 112] * 4),
         ("code", [0, 1] * 9),
     ],
 )

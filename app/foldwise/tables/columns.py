@@ -23,6 +23,7 @@ ARROW_TYPES: dict[ColumnType, pa.DataType] = {
 FORMAT = 2  # of a column that is settled now
 _METADATA_KEY = b"foldwise"
 _NUMERAL = re.compile(r"[+-]?[0-9]{1,25}(\.[0-9]{0,25})?([eE][+-]?[0-9]{1,3})?")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.'\s][0-9]{3})+")
 _SHORT_WORDS = frozenset({"no", "on", "off"})
 
 
@@ -35,7 +36,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     type: ColumnType
     decimal: Mark = "point"
-    grouped: bool = False  # the other mark stands between thousands
+    grouped: bool = False  # the other mark stands between thousands; in codes, any mark may
     day_first: bool | None = None
     folded: bool = False  # "Paris" and "PARIS" are one level
     by_value: bool = False  # "01234", "1234" and "1234.0" are one level
@@ -59,6 +60,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def level_key(self, level: str) -> str:
         """Return the form in which spellings of one level are equal."""
+        if self.grouped:
+            level = ungrouped(level)
         if self.by_value and _NUMERAL.fullmatch(level):
             return str(Decimal(level).normalize())
         if not self.folded:
@@ -76,6 +79,11 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def numbers_among(values: Iterable[str]) -> list[float]:
     return [float(value) for value in values if _NUMERAL.fullmatch(value)]
+
+
+def ungrouped(code: str) -> str:
+    """A spreadsheet may show the code 98039 as 98,039."""
+    return re.sub(r"\D", "", code) if _GROUPED.fullmatch(code) else code
 
 
 def _is_code(key: str) -> bool:

@@ -131,6 +131,8 @@ class _Output:
             self._writer.close()
 
     def follows(self, plan: Plan) -> bool:
+        if plan is self._plan:
+            return True
         return bool(self._plan) and all(
             (own.column, own.respelled, own.kept) == (used.column, used.respelled, used.kept)
             for own, used in zip(plan, self._plan, strict=True)

@@ -8,7 +8,9 @@ from foldwise.tables.description import ColumnSummary
 from foldwise.tables.levels import Settled
 
 _MOST_NAMED = 10
-_DATE_NAME = re.compile(r"(?<![a-z])(date|datum|fecha|day|when)(?![a-z])", re.IGNORECASE)
+_DATE_NAME = re.compile(
+    r"(?<![a-z])(date|datum|fecha|day|when|at|timestamp|created|updated)(?![a-z])", re.IGNORECASE
+)
 # 1954 to 2064 as a spreadsheet's count of days, and 1900 to 2100 written as 20241231.
 _DATE_NUMBERS = (20_000, 60_000), (19_000_101, 21_001_231)
 _MESSAGES = {

@@ -15,6 +15,7 @@ _NEARLY_ALL = 0.9
 _COUNT = re.compile(r"[0-9]+(\.0{1,2})?")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uid|uuid|guid|pid))|.*[a-z](Id|ID)")
 _COUNTER_NAME = re.compile(r"#|no\.?|nr\.?|index|order|row[\W_]?(no|num|number|names?)?", re.I)
+_CODE_HINT = re.compile("code|zip|plz|fips|naics|zcta", re.IGNORECASE)
 _CODE_NAME = re.compile(
     r"\b((zip|post(al)?|area|country|county|state|region)code|zip|plz|fips|naics|zcta) ?\d?$"
     r"|(?<!\bof )\bcode$|^code postal$"
@@ -45,7 +46,9 @@ def may_be_id(name: str) -> bool:
 
 
 def may_be_code(name: str) -> bool:
-    return len(name) < 100 and bool(_CODE_NAME.search(_WORD_EDGE.sub(" ", name).strip().lower()))
+    if len(name) >= 100 or not _CODE_HINT.search(name):  # Splitting every name slows wide tables.
+        return False
+    return bool(_CODE_NAME.search(_WORD_EDGE.sub(" ", name).strip().lower()))
 
 
 def is_id(name: str, tally: Tally) -> bool:

@@ -19,7 +19,8 @@ _CUSTOMARY = re.compile(
     r"|3276[78]|65535|214748364[78]"  # The ends of integer types
     r"|1e\+[2-9]\d|3\.4028\d*e\+38|9\.9692\d*e\+36|1\.7976\d*e\+308)"  # Those of floats
 )
-_ROUND = re.compile(r"-1|-?[1-9]00+")
+_ROUND = r"-1|-?[1-9]00+"
+_EITHER = re.compile(f"{_CUSTOMARY.pattern}|{_ROUND}")
 _MOST_A_SIDE = 4
 # A few distinct values may be doses or sizes, each many times the last.
 _FEWEST_MEASURED = 10
@@ -56,11 +57,13 @@ def find_sentinels(
 
 def _suspect_ends(told: ColumnSummary) -> list[float]:
     ends = (told.get("min"), told.get("max")) if told["type"] == "number" else ()
+    if ends == (-1, 1):  # Signs or scaled numbers, of which a table may have thousands.
+        return []
     return [end for end in ends if isinstance(end, float) and _may_be_sentinel(end)]
 
 
 def _may_be_sentinel(value: float) -> bool:
-    return _is(_CUSTOMARY, value) or _is(_ROUND, value)
+    return _is(_EITHER, value)
 
 
 def _is(pattern: re.Pattern[str], value: float) -> bool:

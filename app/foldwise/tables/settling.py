@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from foldwise.errors import quoted
 from foldwise.tables.cells import Census
-from foldwise.tables.columns import FORMAT, Column, ColumnType
+from foldwise.tables.columns import FORMAT, Column, ColumnType, ungrouped
 from foldwise.tables.conventions import Conventions
 from foldwise.tables.formats.raw import RawTable, Request
 from foldwise.tables.kinds import DATES, NUMBERS, Kind
@@ -34,7 +34,7 @@ _WHOLE = frozenset({Kind.NUMBER, Kind.CODE})
 # With a smaller share of other cells, those are slips; with a larger, the column is a mixture.
 _SLIPS = 0.1
 _MEASURE = re.compile(r"[-+]?[0-9][0-9.,]{0,20}(?P<unit> [^\s\d]\S{0,10}|(?!th)[a-z°µ]{1,3}[23]?)")
-_CLOCKS, _MOST_SHIFTS = frozenset({Kind.CLOCK}), 24
+_MOST_SHIFTS = 24
 _MAYBE_DAY_LAST = re.compile(r"[A-Za-z.]+-([0-2]\d|3[01])")
 _MAYBE_YEAR_FIRST = re.compile(r"\d\d[-/.]\d\d[-/.][0-3]\d(?!\d)")
 
@@ -92,8 +92,7 @@ def _majority(tally: Tally) -> ColumnType | None:
 
 def _are_months(tally: Tally) -> bool:
     """10.2024 is a month if all the cells are like it, and no measure would be written so."""
-    months = tally.census.get(Kind.POINT_OR_MONTH)
-    if not months or months.cells < _filled(tally.census):
+    if tally.census.keys() - {Kind.GAP_WORD} != {Kind.POINT_OR_MONTH}:
         return False
     cells = [cell for cell in tally.levels() if cell[0].isdigit()]
     starts = {cell.partition(".")[0] for cell in cells}
@@ -106,17 +105,18 @@ def _coded(name: str, tally: Tally, declared: bool) -> Settled | None:
     if Kind.CODE in tally.census or not (declared or may_be_code(name)):
         return None
     levels = {cell: n for cell, n in tally.levels().items() if word_kind(cell) != Kind.GAP_WORD}
-    if not (levels and are_counts(level.removeprefix("-") for level in levels)):
+    codes = [level if declared else ungrouped(level) for level in levels]
+    if not (codes and are_counts(code.removeprefix("-") for code in codes)):
         return None
+    if declared:
+        return settle_labels(name, tally, None)
+    # A bare "code" may be a score, unless its values have one length or repeat often.
+    doubtful = name.lower() == "code" and len(set(map(len, codes))) > 1
     # Two values train the same either way.
-    if not declared and not 2 < len(levels) <= sum(levels.values()) / 2:
+    if not 2 < len(codes) <= sum(levels.values()) / (10 if doubtful else 2):
         return None
-    # A bare "code" may be a score, as of a test of coding, unless its values are few or padded.
-    sparse = 10 * len(levels) > sum(levels.values()) and len(set(map(len, levels))) > 1
-    if not declared and name.lower() == "code" and sparse:
-        return None
-    settled = settle_labels(name, tally, None)
-    return settled if declared else settled.noting("named_as_codes")
+    settled = settle_labels(name, tally, None).noting("named_as_codes")
+    return settled._replace(column=replace(settled.column, grouped=True))
 
 
 def _filled(census: Census) -> int:
@@ -128,10 +128,9 @@ def _guessed(
 ) -> Settled:
     if not (filled := _filled(tally.census)):
         return Settled(Column(name, "text"), (Finding("empty_column"),))
-    if _are_months(tally) or (tally.count(_CLOCKS) == filled and not _are_shifts(tally)):
-        return _of_type(name, tally, "datetime", conventions)
     if majority is None:
-        return _as_words(name, tally)
+        timed = _are_months(tally) or _are_times(tally)
+        return _of_type(name, tally, "datetime", conventions) if timed else _as_words(name, tally)
     others = filled - tally.count(_FAMILIES[majority])
     if majority == "number" and _are_codes(tally.census):
         return _as_codes(name, tally)
@@ -142,10 +141,12 @@ def _guessed(
     return _of_type(name, tally, majority, conventions)
 
 
-def _are_shifts(tally: Tally) -> bool:
-    """A few times of day that repeat are best learned one by one, as labels."""
+def _are_times(tally: Tally) -> bool:
+    """Whether all are times of day, but not a few shifts, which are best learned as labels."""
+    if tally.census.keys() - {Kind.GAP_WORD} != {Kind.CLOCK}:
+        return False
     levels = tally.levels()
-    return 0 < len(levels) <= min(_MOST_SHIFTS, sum(levels.values()) / 2)
+    return not 0 < len(levels) <= min(_MOST_SHIFTS, sum(levels.values()) / 2)
 
 
 def _of_type(name: str, tally: Tally, kind: ColumnType, conventions: Conventions) -> Settled:
@@ -172,7 +173,7 @@ def _short_years(census: Census) -> tuple[Finding, ...]:
     return (Finding("short_years", first.shown),) if first and doubtful else ()
 
 
-def _mixed_zones(zones: set[int]) -> tuple[Finding, ...]:
+def _mixed_zones(zones: frozenset[int]) -> tuple[Finding, ...]:
     """One place has two offsets, an hour apart."""
     spread = max(zones, default=0) - min(zones, default=0)
     return (Finding("mixed_zones", f"{spread / 60:g} hours apart"),) if spread > 60 else ()

@@ -29,7 +29,7 @@ class Tally:
     def __init__(self) -> None:
         self.census: Census = {}
         self.units: dict[str, str] = {}  # each currency or percent sign, with a cell that has it
-        self.zones: set[int] = set()
+        self.zones: frozenset[int] = frozenset()
         self.overflowed = False
         self.sample: list[str] = []  # of the first spellings, which outlasts an overflow
         self.uncounted = False  # some batch was plain numbers or dates, and its levels not counted
