@@ -3,7 +3,7 @@
     python -m tests.service.formats
 
 Run it once for each new catalog format, before its first release, and commit the archive. It holds
-a dataset, a model of every family, an alias, a waiting job, and the answers that they gave.
+a dataset, a model of every type and task, an alias, a waiting job, and the answers that they gave.
 """
 
 import json
@@ -13,6 +13,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
+
 from foldwise.families import FAMILIES
 from foldwise.storage.schema import REVISION
 from tests.server import Command, Server
@@ -20,8 +22,8 @@ from tests.support import messy_frame
 
 ARCHIVES = Path(__file__).with_name("archives")
 ROWS = [
-    {"area": 50, "city": "Paris", "age": 10, "lift": "yes", "year": 2001},
-    {"area": 35, "city": None, "age": None, "lift": "no", "year": 1998},
+    {"area": 50, "city": "Paris", "age": 10, "lift": "yes", "year": 2001, "sold": "2021-03-04"},
+    {"area": 35, "city": None, "age": None, "lift": "no", "year": 1998, "sold": None},
 ]
 
 
@@ -37,25 +39,24 @@ def answers(server, model):
 
 
 def fill(server, worker):
-    frame = messy_frame(40).round(1).assign(kind=messy_frame(40, classes=3)["y"])
+    frame = messy_frame(60).round(1).assign(kind=messy_frame(60, classes=3)["y"])
+    frame["sold"] = pd.date_range("2020-01-01", periods=len(frame), freq="401h")
     common = {"dataset": server.upload(frame.to_csv(index=False)), "cv": {"folds": 2}}
     roles = {
         "regression": {"target": "y", "exclude": ["kind"]},
         "classification": {"target": "kind", "exclude": ["y"]},
     }
-    for name, family in FAMILIES.items():
+    names = []
+    for kind, family in FAMILIES.items():
         penalty = {axis: 1 for axis in ("alpha", "C") if axis in family.options.model_fields}
-        server.train(
-            **common,
-            **roles[family.task or "regression"],
-            name=name,
-            model={"type": name, **penalty},
-        )
+        for task in [family.task] if family.task else roles:
+            names.append(kind if family.task else f"{kind}-{task}")
+            server.train(**common, **roles[task], name=names[-1], model={"type": kind, **penalty})
     server.http.put("/aliases/ridge@live", json={"model": "ridge"}).raise_for_status()
     worker.stop()
     ridge = {"type": "ridge", "alpha": 1}
     waiting = server.submit(**common, **roles["regression"], name="ridge", model=ridge)
-    return {"waiting": waiting["id"], "models": {name: answers(server, name) for name in FAMILIES}}
+    return {"waiting": waiting["id"], "models": {name: answers(server, name) for name in names}}
 
 
 def main():

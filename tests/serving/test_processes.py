@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from foldwise.logs import _Formatter
 from foldwise.settings import Settings
 from foldwise.storage.store import Store
-from tests.server import Server, eventually
+from tests.server import Server, eventually, spawned_by
 from tests.serving.support import predict, refusal, train_line
 
 # A new connection each time, so that requests reach both processes.
@@ -111,6 +111,14 @@ def test_the_predict_key_opens_only_predictions(pair):
             assert http.post(path, json=body).status_code == 401
             assert http.post(path, json=body, headers=key).status_code == 200
         assert {http.request(*call, json=rows, headers=key).status_code for call in shut} == {403}
+
+
+def test_a_large_json_body_is_parsed_by_no_process_that_must_answer_uvicorn(pair):
+    processes = spawned_by(pair.process)
+    helpers = {child for process in processes for child in spawned_by(process)}
+    pair.upload(b"[" + b'{"x": 1.5},' * 200_000 + b'{"x": 1.5}]')
+    assert spawned_by(pair.process) == processes
+    assert {child for process in processes for child in spawned_by(process)} > helpers
 
 
 def test_metrics_add_up_over_the_processes(pair):

@@ -1,9 +1,10 @@
 """The application: its routes, its guard and its life."""
 
 import asyncio
+import logging
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from types import FrameType
@@ -44,6 +45,8 @@ from foldwise.serving.cache import ModelCache
 from foldwise.settings import read_settings
 from foldwise.storage.blobs import ABANDONED_SECONDS
 from foldwise.storage.store import Store
+
+logger = logging.getLogger(__name__)
 
 ROUTERS = (
     jobs.router,
@@ -117,11 +120,19 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Service]]:
     repeat(store.blobs.tidy, ABANDONED_SECONDS)
     finish_starting()
     sys.setswitchinterval(_SWITCH_SECONDS)
-    chores = [asyncio.create_task(chore) for chore in (cache.poll(), watcher.watch())]
+    chores = [asyncio.create_task(_for_ever(chore)) for chore in (cache.poll, watcher.watch)]
     yield {"service": service}
     for chore in chores:
         chore.cancel()
     store.close()
+
+
+async def _for_ever(chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await chore()
+        except Exception:
+            logger.exception("A background task failed.")
 
 
 def _before_stopping(action: Callable[[], None]) -> None:

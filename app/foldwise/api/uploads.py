@@ -16,6 +16,7 @@ from foldwise.api.service import Service
 from foldwise.errors import InvalidInput, TooLarge
 from foldwise.jobs.readers import SMALL_BYTES
 from foldwise.settings import Settings
+from foldwise.storage.blobs import disk_space
 from foldwise.tables import Limits, ReadOptions, parse_missing, parse_types
 
 Content = bytes | Path
@@ -121,10 +122,12 @@ def _place(request: Request) -> asyncio.Semaphore:
 @asynccontextmanager
 async def _scratch(service: Service) -> AsyncIterator[Path]:
     """Even making a folder can wait on a busy disk, so threads do it."""
-    with ExitStack() as stack:
-        yield await asyncio.to_thread(stack.enter_context, service.store.blobs.scratch())
-        # Removing a large file takes a while, which the answer need not wait for.
-        asyncio.get_running_loop().run_in_executor(None, stack.pop_all().close)
+    stack = ExitStack()
+    try:
+        with disk_space():
+            yield await asyncio.to_thread(stack.enter_context, service.store.blobs.scratch())
+    finally:  # Removing a large file takes a while, which the answer need not wait for.
+        asyncio.get_running_loop().run_in_executor(None, stack.close)
 
 
 def _append(path: Path, chunks: list[bytes]) -> None:

@@ -83,15 +83,14 @@ class Watcher:
                 await changed.wait()
 
     async def watch(self) -> None:
-        """Look at the jobs that are followed, until cancelled."""
-        while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._pause if self._watched else None):
-                    await self._due.wait()
-            self._due.clear()
-            self._pause = min(self._pause * _POLL_GROWTH, _LAST_POLL_SECONDS)
-            with suppress(FoldwiseError):
-                await self._look()
+        """Look at the jobs that are followed, once a look is due."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._pause if self._watched else None):
+                await self._due.wait()
+        self._due.clear()
+        self._pause = min(self._pause * _POLL_GROWTH, _LAST_POLL_SECONDS)
+        with suppress(FoldwiseError):
+            await self._look()
 
     async def _look(self) -> None:
         looked_at = self._watched.copy()

@@ -91,11 +91,10 @@ class ModelCache:
             self._catching_up = asyncio.create_task(self.refresh())
 
     async def poll(self) -> None:
-        """Notice changes made on other machines, until cancelled."""
-        while True:
-            await asyncio.sleep(_POLL_SECONDS)
-            if self._references:
-                await self.refresh()
+        """After a pause, take in any change made on another machine."""
+        await asyncio.sleep(_POLL_SECONDS)
+        if self._references:
+            await self.refresh()
 
     def _reread(self, asked_at: float) -> None:
         if asked_at < self._refreshed_at:  # All who asked during one query share the next.
