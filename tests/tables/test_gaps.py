@@ -100,6 +100,8 @@ def test_named_gaps_hold_in_every_type_of_column_and_end_the_guess():
         "z": [-999, -999, 5, 6],
     }
     assert table.read_again("x;city;day;z\n" + rows) == table.cells
+    for nothing in ("x;city;day;z\n", [], {"columns": {name: [] for name in table.cells}}):
+        assert table.read_again(nothing) == {name: [] for name in table.cells}
     assert refusal(",".join(map(str, range(99))), parse_missing).code == "invalid_missing"
 
 
@@ -145,6 +147,6 @@ def test_the_client_and_the_commands_name_gaps(server, tmp_path):
         (column,) = client.upload({"x": [1, 2, -1, "lost"]}, missing=[-1, "lost"])["columns"]
     assert (column["type"], column["missing"]) == ("number", 2)
     (file := tmp_path / "rows.csv").write_text("x\n1\n2\n-1\n-7\n")
-    command = "upload", file, "--missing", "-1,-7", "--url", server.url, "--json"
-    printed = subprocess.check_output([sys.executable, "-m", "foldwise", *command])
-    assert json.loads(printed)["columns"][0]["missing"] == 2
+    command = "upload", file, "--missing", "-1,-7", "--url", server.url
+    printed = subprocess.check_output([sys.executable, "-m", "foldwise", *command], text=True)
+    assert server.http.get(f"/datasets/{printed.strip()}").json()["columns"][0]["missing"] == 2

@@ -70,6 +70,6 @@ def as_file(columns, dialect):
 @given(columns=tables(), dialect=DIALECTS)
 def test_a_table_survives_any_dialect(small_batches, columns, dialect):
     content = as_file(columns, dialect)
-    table = stored(content, day_first=True)
+    table = stored(content, day_first=True, missing=())
     assert table.cells == columns
     assert table.read_again(content) == columns
