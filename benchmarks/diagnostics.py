@@ -76,6 +76,15 @@ def page(rows, columns):
     yield Result(f"report.html of a lasso on {rows:,} × {columns:,}", timed.seconds, target=0.2)
 
 
+def submission(rows, repeats):
+    with service() as server:
+        dataset = upload_arrays(server, *regression(rows, 3))
+        spec = {"dataset": dataset, "target": "y", "model": "ridge", "cv": {"repeats": repeats}}
+        seconds, answer = best_of(lambda: server.http.post("/jobs", json=spec))
+    work = f"Check a job of {repeats} repeats on {rows:,} rows"
+    yield Result(work, seconds, target=1, note=f"Answered with {answer.status_code}")
+
+
 CASES = {
     "learning_small": partial(learning, 2000),
     "learning_long": partial(learning, 200_000),
@@ -83,6 +92,7 @@ CASES = {
     "bootstrap_long": partial(bootstrap, 200_000, 10),
     "nested_lasso": partial(nested, "lasso", 50_000),
     "nested_logistic": partial(nested, "logistic", 50_000),
+    "submission": partial(submission, 5_000_000, 60),
     "page_long": partial(page, 1_000_000, 5),
     "page_wide": partial(page, 300, 10_000),
 }

@@ -130,7 +130,7 @@ def _matter(columns: _Columns, rows: Indices, strata: Indices, fractions: Vector
     for place in range(columns.count):
         hashes += columns.hashes(place, rows)
         # After 1, 2, 4... columns: one or two measurements usually tell all the rows apart.
-        if not place & (place + 1) and np.diff(np.sort(hashes)).all():
+        if not place & (place + 1) and 2 * np.sum(np.diff(np.sort(hashes)) == 0) < needed.min():
             return False
     copies = _repeats(hashes) - 1
     if not enough(copies > 0):

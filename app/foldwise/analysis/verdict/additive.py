@@ -13,6 +13,7 @@ import numpy as np
 from foldwise.analysis.studies.holdout import holdout_search, outer_folds
 from foldwise.analysis.verdict.probes import Probe, evens_classes
 from foldwise.core.options import Options
+from foldwise.engines.additive.options import AdditiveOptions
 from foldwise.errors import TrainingFailed
 from foldwise.families import FAMILIES
 from foldwise.tuning.outcome import Outcome
@@ -32,11 +33,10 @@ _LOSSES = {1.0: "poisson", 1.5: "tweedie", 2.0: "gamma"}
 
 def stronger_additive(outcome: Outcome) -> dict[str, Any] | None:
     """Return the options of the next additive model that the search did not try, if any is left."""
-    tried = [model for model in outcome.prepared.spec.models if model.type == "additive"]
-    paired = [model for model in tried if model.pairs == "auto"]
-    if any(model.has_kernel for model in paired) or (
-        paired and outcome.selected.type != "additive"
-    ):
+    tried = {candidate.search: candidate.search.options for candidate in outcome.candidates}
+    paired = [m for m in tried.values() if isinstance(m, AdditiveOptions) and m.pairs == "auto"]
+    lost = outcome.selected.type != "additive"
+    if paired and (lost or any(model.has_kernel for model in paired)):
         return None
     options: dict[str, Any] = {"kernel": True} if paired else {}
     if power := outcome.scoring.power:
@@ -63,7 +63,7 @@ def additive_probe(outcome: Outcome, needed: bool) -> tuple[Probe | None, bool]:
     """Return the probe, if one is affordable, and whether it had half of the model's rows."""
     if (fields := stronger_additive(outcome)) is None:
         return None, False
-    options = FAMILIES["additive"].options.model_validate({"type": "additive", **fields})
+    options = AdditiveOptions(type="additive", **fields)
     size, allowed = outcome.prepared.size, max(_share_of_job(outcome), _SECONDS * needed)
     rows = size.rows - size.rows // max(size.folds // outcome.prepared.spec.cv.repeats, 2)
     for halvings in range(max((rows // _FEWEST_ROWS).bit_length(), needed)):
@@ -92,10 +92,8 @@ def _cross_validate(outcome: Outcome, options: Options, most_rows: int, fits: in
     rows, outputs, scores = [], [], []
     for fold in list(reversed(range(len(folds))))[:fits]:
         train, held = folds.train(fold), folds.validation(fold)
-        train, held = (
-            train[some_rows(len(train), most_rows)],
-            held[some_rows(len(held), _SCORED_ROWS)],
-        )
+        train = train[some_rows(len(train), most_rows)]
+        held = held[some_rows(len(held), _SCORED_ROWS)]
         search = holdout_search(problem, options, train, held)
         [fit] = search.run()
         rows.append(held)
