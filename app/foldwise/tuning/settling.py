@@ -58,13 +58,10 @@ def settle(spec: JobSpec, table: pa.Table, budget: Budget, seek_copies: bool = F
     keys = read_keys(table, spec, rows)
     notices = roles.notices + _dropped(spec, values, weights, unexposed)
     notices += target.notices(table, values)
-    if seek_copies:
-        inputs = [*roles.features, *(column for column, _ in roles.offsets)]
-        names = [*dict.fromkeys(column.name for column in inputs), spec.target]
-        if copies := find_copies(table, names, rows, labels):
-            grouped = _can_group(spec, copies.groups, labels)
-            keys = copies.groups if grouped else keys
-            notices += [copies.notice(grouped)] * (spec.cv.method in ("kfold", "loo"))
+    if seek_copies and (copies := find_copies(table, _compared(roles), rows, labels)):
+        grouped = _can_group(spec, copies.groups, labels)
+        keys = copies.groups if grouped else keys
+        notices += [copies.notice(grouped)] * (spec.cv.method in ("kfold", "loo"))
     usable, test_rows = rows, None
     if spec.test and spec.test.fraction:
         test = split_test(spec.cv, spec.test.fraction, spec.test.seed, len(rows), labels, keys)
@@ -104,6 +101,12 @@ def settle(spec: JobSpec, table: pa.Table, budget: Budget, seek_copies: bool = F
 
 def usable_rows(values: Vector, weights: Vector) -> Indices:
     return np.flatnonzero(~np.isnan(values) & (weights > 0))
+
+
+def _compared(roles: Roles) -> list[str]:
+    """Return the columns in which copies agree, with the target last."""
+    inputs = [*roles.features, *(column for column, _ in roles.offsets)]
+    return [*dict.fromkeys(column.name for column in inputs), roles.target.name]
 
 
 def _can_group(spec: JobSpec, groups: Indices, labels: Indices | None) -> bool:
