@@ -9,7 +9,13 @@ class Notice(TypedDict):
     """A warning: the work went on, but the user should know."""
 
     code: str
+    """Stable, for programs."""
     message: str
+    """The cause, and what to do."""
+
+
+# The docstrings go to the OpenAPI document. Importing pydantic here would slow the client's start.
+Notice.__pydantic_config__ = {"use_attribute_docstrings": True}  # type: ignore[attr-defined]
 
 
 class FoldwiseError(Exception):

@@ -146,3 +146,13 @@ def test_a_wrong_setting_is_named_without_its_value(tmp_path):
         assert command.wait() == 1
     assert command.log.startswith("Error: FOLDWISE_DATABASE_URL")
     assert "secret" not in command.log
+
+
+def test_the_predict_key_opens_the_docs_and_a_post_from_there_is_told_to_authorize(stranger):
+    password = ("anyone", PREDICT)
+    page = stranger.get("/docs", auth=password)
+    for link in ["/openapi.json", *re.findall(r'(?:src|href)="([^"]+)"', page.text)]:
+        assert stranger.get(link, auth=password).is_success
+        assert stranger.get(link).status_code == 401
+    answer = stranger.post("/predict?model=guarded", json=[{"x": 0}], auth=password)
+    assert "press Authorize" in refusal(answer, 401)

@@ -68,7 +68,7 @@ def test_a_stored_test_set_is_scored(server):
         ({"model": {"type": "ridge", "alpha": float("nan")}}, "NaN|alpha|JSON"),
         ({"model": {"type": "ridge", "alpha": -1}}, "alpha is -1"),
         ({"model": {"type": "forest"}}, "forest"),
-        ({"name": "../x"}, r"name is '\.\./x'"),
+        ({"name": "../x"}, r'name is "\.\./x"'),
         ({"folds": 3}, "folds is not a known field"),
         ({"target": "Y"}, 'target names "Y"'),
         ({"target": "\ud800"}, "target|JSON"),

@@ -4,21 +4,20 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.server import PATIENCE, Command, Server
-from tests.service.support import find_program, require_programs
-
-# Makes what the others name, then changes, reads, and last deletes.
-METHODS = ("post", "put", "get", "delete")
+from tests.service.support import SPEC, find_program, require_programs
 
 
 def operations(server):
-    paths = server.http.get("/openapi.json").json()["paths"]
+    """In the order of the page: by section, and then as the document has them."""
+    document = server.http.get("/openapi.json").json()
+    paths, sections = document["paths"], [tag["name"] for tag in document["tags"]]
     found = [(method, path, paths[path][method]) for path in paths for method in paths[path]]
-    # A model cannot be deleted before its alias, nor a job cancelled before it is made.
-    return sorted(found, key=lambda op: (METHODS.index(op[0]), "model" in op[1], "{" in op[1]))
+    return sorted(found, key=lambda operation: sections.index(operation[2]["tags"][0]))
 
 
 def examples_of(described):
@@ -34,11 +33,15 @@ def bodies(operation):
         for kind, described in operation["requestBody"]["content"].items()
         for example in examples_of(described)
     ]
+    form = operation["requestBody"]["content"].get("multipart/form-data")
+    if form and "spec" in (parts := form["schema"]["properties"]):
+        flats = (Path(__file__).parents[2] / "examples" / "flats.csv").read_bytes()
+        found.append({"files": {"file": flats}, "data": {"spec": parts["spec"]["example"]}})
     assert found, f"{operation['operationId']} has no example"
     return found
 
 
-def test_every_example_runs_as_it_stands(server):
+def test_every_example_runs_as_it_stands_in_the_order_of_the_page(server):
     made = {}  # A reader copies these ids from earlier answers.
     for method, path, operation in operations(server):
         given = {"path": {}, "query": {}}
@@ -52,7 +55,7 @@ def test_every_example_runs_as_it_stands(server):
             assert answer.is_success != path.endswith("/cancel"), (method, url, answer.text)
             if method == "post" and path in ("/jobs", "/datasets"):
                 made[path[1:-1]] = answer.json()["id"]
-                assert server.job(made["job"], PATIENCE)["status"] == "succeeded"
+                assert server.job(made["job"], PATIENCE)["status"] == "succeeded", body
 
 
 def test_every_answer_is_described(server):
@@ -61,6 +64,35 @@ def test_every_answer_is_described(server):
             assert status == "204" or answer["content"], path
             assert answer.get("content", {}).get("application/json") != {"schema": {}}, path
             assert "HTTPValidationError" not in str(answer), path
+
+
+def undescribed(node, where=""):
+    if isinstance(node, dict):
+        fields = node.get("properties", {}).items()
+        yield from (f"{where}.{name}" for name, field in fields if not field.get("description"))
+    children = (
+        node.items()
+        if isinstance(node, dict)
+        else enumerate(node)
+        if isinstance(node, list)
+        else ()
+    )
+    for name, child in children:
+        yield from undescribed(child, f"{where}/{name}")
+
+
+def test_every_route_parameter_and_field_is_described(server):
+    assert list(undescribed(server.http.get("/openapi.json").json())) == []
+    for _, path, operation in operations(server):
+        assert operation.get("description"), path
+        assert all(own.get("description") for own in operation.get("parameters", [])), path
+        assert all(status.isdecimal() for status in operation["responses"]), path
+
+
+def test_the_folds_come_near_the_top_of_a_report(server):
+    fields = list(server.http.get("/cv-report", params={"model": server.train(**SPEC)}).json())
+    assert fields.index("folds") < 3
+    assert fields.index("diagnosis") < fields.index("candidates")
 
 
 def test_the_docs_page_needs_nothing_from_elsewhere(server):
@@ -82,7 +114,7 @@ def test_the_docs_page_lists_the_routes_in_a_browser_with_no_internet(server, tm
     ]
     command = [find_program("chromium"), *flags, f"{server.url}/docs"]
     page = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE).stdout
-    assert set(re.findall('data-path="(.*?)"', page)) == {path for _, path, _ in operations(server)}
+    assert re.findall('data-path="(.*?)"', page) == [path for _, path, _ in operations(server)]
 
 
 _CHECKS = (

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import orjson
 from fastapi import Depends, Query, Response
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from foldwise.storage.database import ID_PATTERN
@@ -30,14 +31,16 @@ def moment(seconds: float) -> datetime:
 class Page(TypedDict, Generic[Item]):
     """Newest first. Pass `next` as `cursor` for the following page."""
 
-    items: list[Item]
-    next: str | None
+    items: Annotated[list[Item], Field(description="Newest first.")]
+    next: Annotated[str | None, Field(description="The `cursor` for older ones.")]
 
 
 @dataclass(frozen=True)
 class PageRequest:
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100
-    cursor: Annotated[str | None, Query(pattern=ID_PATTERN)] = None
+    limit: Annotated[int, Query(ge=1, le=1000, description="The most to list.")] = 100
+    cursor: Annotated[
+        str | None, Query(pattern=ID_PATTERN, description="An earlier answer's `next`.")
+    ] = None
 
     def answer(
         self, newest: Callable[[int, str | None], Sequence[Record]], show: Callable[[Record], Item]

@@ -19,7 +19,7 @@ from foldwise.api.middleware.guard import Guard
 from foldwise.api.middleware.observer import Observer
 from foldwise.api.middleware.root_path import RootPath
 from foldwise.api.middleware.shortcut import Shortcut
-from foldwise.api.openapi import PROBLEMS, complete_document
+from foldwise.api.openapi.document import DESCRIPTION, complete_document
 from foldwise.api.parameters import KNOWN_PARAMETERS_ONLY
 from foldwise.api.problems import answer_errors
 from foldwise.api.routes import (
@@ -51,9 +51,9 @@ logger = logging.getLogger(__name__)
 ROUTERS = (
     jobs.router,
     datasets.router,
+    aliases.router,  # In /docs, an alias is deleted before its model.
     models.router,
     effects.router,
-    aliases.router,
     exports.router,
     predictions.router,
     evaluations.router,
@@ -70,10 +70,6 @@ _IGNORE_UNKNOWN_PARAMETERS = (inference.router, metrics.router, health.router, p
 # several times in a request, would be fifty times a prediction's own work.
 _SWITCH_SECONDS = 0.0002
 
-_DESCRIPTION = """Post a table, get a cross-validated model with an honest account of its error.
-
-Start with `POST /jobs`: its example trains the model `flats`, which the other examples use."""
-
 
 def create_app() -> FastAPI:
     """Build the application of one API process, from the environment's settings."""
@@ -81,11 +77,10 @@ def create_app() -> FastAPI:
     app = FastAPIOffline(
         title="Foldwise",
         version=version("foldwise"),
-        description=_DESCRIPTION,
+        description=DESCRIPTION,
         redoc_url=None,
         redirect_slashes=False,  # Its redirects name this process's own scheme and host.
         lifespan=_lifespan,
-        responses=PROBLEMS,
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"validatorUrl": None},  # Or the page would call swagger.io.
         telemetry={"tracing": False, "metrics": False, "logs": False},

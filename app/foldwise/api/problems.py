@@ -1,21 +1,21 @@
 """The one place where errors become HTTP: RFC 9457 problem documents."""
 
 import logging
-import re
-import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
+from typing import Annotated
 
 import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 from typing_extensions import TypedDict
 
 from foldwise import errors
+from foldwise.api.mistakes import describe_mistakes
 from foldwise.api.paths import location, route_path
 from foldwise.jobs.readers import Abandoned
 
@@ -35,18 +35,15 @@ _STATUSES: dict[type[errors.FoldwiseError], int] = {
     errors.DiskFull: 507,
 }
 _CLIENT_LEFT = 499  # For the log and the metrics, as nginx has it.
-_MISTAKES_SHOWN = 5
-# Pydantic puts the branch of a union that it tried among the names of the fields.
-_UNION_BRANCH = re.compile(r"\[|^constrained-|^(bool|float|int|str)$")
 
 
 class Problem(TypedDict):
     """`code` is stable; `detail` names the cause and the fix."""
 
-    title: str
-    status: int
-    code: str
-    detail: str
+    title: Annotated[str, Field(description="The status in words.")]
+    status: Annotated[int, Field(description="The HTTP status.")]
+    code: Annotated[str, Field(description="Stable, for programs.")]
+    detail: Annotated[str, Field(description="The cause, and the fix.")]
 
 
 def problem(
@@ -57,24 +54,6 @@ def problem(
         return Response(orjson.dumps({"error": detail}), status, headers, "application/json")
     document = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
     return Response(orjson.dumps(document), status, headers, PROBLEM_JSON)
-
-
-def describe_mistakes(mistakes: Iterable[Mapping[str, Any]]) -> str:
-    """Turn pydantic's errors into sentences that name the field and its value."""
-    sentences = list(dict.fromkeys(map(_sentence, mistakes)))
-    return " ".join(sentences[:_MISTAKES_SHOWN])
-
-
-def _sentence(mistake: Mapping[str, Any]) -> str:
-    field = ".".join(f"{p!s:.80}" for p in mistake["loc"] if not _UNION_BRANCH.search(str(p)))
-    if mistake["type"] == "missing":
-        return f"{field} is required."
-    if mistake["type"] == "extra_forbidden":
-        return f"{field} is not a known field; /docs lists them."
-    reason = mistake["msg"].removeprefix("Value error, ").rstrip(".")[:500]
-    if isinstance(value := mistake["input"], dict):
-        return f"{field}: {reason}." if field else f"{reason}."
-    return f"{field or 'The body'} is {reprlib.repr(value)}: {reason}."
 
 
 def _without_slash(scope: Scope) -> Response | None:
@@ -100,7 +79,9 @@ def answer_errors(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        return problem(request.scope, 422, "invalid_request", describe_mistakes(error.errors()))
+        # Each path begins with the part of the request, such as `query`, which no one writes.
+        mistakes = (own | {"loc": own["loc"][1:]} for own in error.errors())
+        return problem(request.scope, 422, "invalid_request", describe_mistakes(mistakes))
 
     @app.exception_handler(HTTPException)
     async def routing(request: Request, error: HTTPException) -> Response:

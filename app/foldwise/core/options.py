@@ -63,9 +63,9 @@ NotEmpty = Field(min_length=1)
 class Range(Strict):
     """`count` values from `min` to `max`, evenly spaced on a log scale."""
 
-    min: Positive
-    max: Positive
-    count: int = Field(ge=1, le=100_000)
+    min: Positive = Field(description="The lowest value.")
+    max: Positive = Field(description="The highest value.")
+    count: int = Field(ge=1, le=100_000, description="How many values.")
 
     @model_validator(mode="after")
     def _ascending(self) -> Self:

@@ -36,7 +36,7 @@ Iterations = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
 class GradientDescent(Strict):
     """Batch gradient descent on the objective divided by the number of rows."""
 
-    method: Literal["gradient_descent"]
+    method: Literal["gradient_descent"] = Field(description="Names the solver.")
     learning_rate: Positive | None = Field(None, description="By default, one that is safe.")
     max_iterations: Iterations | Annotated[list[Iterations], NotEmpty] | None = Field(
         None, description="Stop early; a list is cross-validated. By default, run to the minimum."
@@ -85,7 +85,7 @@ class GradientDescent(Strict):
 class DescentOptions(Options):
     """The options of a family that gradient descent can solve."""
 
-    solver: GradientDescent | None = None
+    solver: GradientDescent | None = Field(None, description="Left out, the quickest exact method.")
 
     def axes(self) -> Axes:
         limits = self.solver and self.solver.max_iterations

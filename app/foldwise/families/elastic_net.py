@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar, Literal
 
+from pydantic import Field
+
 from foldwise.core.options import (
     ALPHA,
     DEGREE,
@@ -26,9 +28,9 @@ class ElasticNetOptions(Options):
     """Least squares with a mix of the lasso's and ridge's penalties."""
 
     type: Literal["elastic_net"]
-    alpha: NonNegatives | None = None
-    l1_ratio: Shares = 0.5
-    degree: Degrees = 1
+    alpha: NonNegatives | None = Field(None, description="The penalty's strength; else a grid.")
+    l1_ratio: Shares = Field(0.5, description="The lasso's share of the penalty.")
+    degree: Degrees = Field(1, description="Of the polynomial in the number columns.")
     hyperparameters = (DEGREE, L1_RATIO, _ALPHA)
 
 
@@ -36,8 +38,8 @@ class LassoOptions(Options):
     """Least squares with a penalty on the absolute weights, which sets some to zero."""
 
     type: Literal["lasso"]
-    alpha: NonNegatives | None = None
-    degree: Degrees = 1
+    alpha: NonNegatives | None = Field(None, description="The penalty's strength; else a grid.")
+    degree: Degrees = Field(1, description="Of the polynomial in the number columns.")
     hyperparameters = (DEGREE, _ALPHA)
 
 

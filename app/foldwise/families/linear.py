@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from foldwise.core.options import DEGREE, Degrees
 from foldwise.engines.descent import DescentOptions
 from foldwise.families.ridge import Ridge
@@ -11,7 +13,7 @@ class LinearOptions(DescentOptions):
     """Least squares with no penalty, with standard errors."""
 
     type: Literal["linear"]
-    degree: Degrees = 1
+    degree: Degrees = Field(1, description="Of the polynomial in the number columns.")
     hyperparameters = (DEGREE,)
 
 

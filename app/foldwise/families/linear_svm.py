@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from foldwise.core.options import COST, DEGREE, Costs, Degrees, Options, Params
 from foldwise.engines.base import Decision
@@ -21,8 +22,8 @@ class LinearSVMOptions(Options):
     """A linear support vector machine with squared slack. A `C` of "inf" is the hard margin."""
 
     type: Literal["linear_svm"]
-    C: Costs | None = None
-    degree: Degrees = 1
+    C: Costs | None = Field(None, description="The cost of slack; else a grid.")
+    degree: Degrees = Field(1, description="Of the polynomial in the number columns.")
     hyperparameters = (DEGREE, COST.with_default(20, costs))
 
 

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from foldwise.core.options import COST, DEGREE, L1_RATIO, Costs, Degrees, Params, Shares
 from foldwise.engines.descent import DescentOptions
@@ -18,9 +19,9 @@ class LogisticOptions(DescentOptions):
     """Logistic regression. A `C` of "inf" means no penalty, and gives standard errors."""
 
     type: Literal["logistic"]
-    C: Costs | None = None
-    l1_ratio: Shares = 0.0
-    degree: Degrees = 1
+    C: Costs | None = Field(None, description="The inverse of the penalty; else a grid.")
+    l1_ratio: Shares = Field(0.0, description="The lasso's share of the penalty.")
+    degree: Degrees = Field(1, description="Of the polynomial in the number columns.")
     hyperparameters = (DEGREE, L1_RATIO, COST.with_default(20, costs))
 
     def canonical(self, params: Params) -> Params:

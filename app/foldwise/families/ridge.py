@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar, Literal
 
+from pydantic import Field
+
 from foldwise.core.options import ALPHA, DEGREE, Degrees, NonNegatives, Options, Params
 from foldwise.engines.descent import DescentOptions
 from foldwise.engines.gram.descent import GramDescentEngine
@@ -18,8 +20,8 @@ class RidgeOptions(DescentOptions):
     """Least squares with a penalty on the squared weights."""
 
     type: Literal["ridge"]
-    alpha: NonNegatives | None = None
-    degree: Degrees = 1
+    alpha: NonNegatives | None = Field(None, description="The penalty's strength; else a grid.")
+    degree: Degrees = Field(1, description="Of the polynomial in the number columns.")
     hyperparameters = (DEGREE, ALPHA.with_default(50, ridge_alphas))
 
 

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from foldwise.core.options import COEF0, DEGREE, KERNEL, Costs
 from foldwise.engines.kernel.family import KernelFamily
 from foldwise.engines.kernel.grids import KERNEL_COST, KERNEL_GAMMA
@@ -13,7 +15,7 @@ class SVMOptions(KernelOptions):
     """A support vector classifier with a kernel; C "inf" asks for the hard margin."""
 
     type: Literal["svm"]
-    C: Costs | None = None
+    C: Costs | None = Field(None, description="The cost of slack; else a grid.")
     hyperparameters = (KERNEL, DEGREE, COEF0, KERNEL_GAMMA, KERNEL_COST)
 
 

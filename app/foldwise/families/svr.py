@@ -5,6 +5,8 @@ The target is standardised on each fold's training rows, unless the features are
 
 from typing import Literal
 
+from pydantic import Field
+
 from foldwise.core.options import COEF0, DEGREE, EPSILON, KERNEL, NonNegatives, Positives
 from foldwise.engines.kernel.family import KernelFamily
 from foldwise.engines.kernel.grids import KERNEL_COST, KERNEL_GAMMA
@@ -16,8 +18,8 @@ class SVROptions(KernelOptions):
     """Regression with a kernel, in which errors within `epsilon` cost nothing."""
 
     type: Literal["svr"]
-    C: Positives | None = None
-    epsilon: NonNegatives = 0.1
+    C: Positives | None = Field(None, description="The cost of errors; else a grid.")
+    epsilon: NonNegatives = Field(0.1, description="Errors within this cost nothing.")
     hyperparameters = (KERNEL, DEGREE, COEF0, KERNEL_GAMMA, EPSILON, KERNEL_COST)
 
 

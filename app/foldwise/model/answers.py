@@ -22,18 +22,24 @@ ProbeName = Literal["straight", "stepwise", "extended", "additive", "local"]
 Coefficient = TypedDict(
     "Coefficient",
     {
-        "term": str,
-        "value": float,
-        "class": NotRequired[Label],
-        "std_error": NotRequired[float | None],
-        "p_value": NotRequired[float | None],
+        "term": Annotated[str, Field(description="A column, or what is made of it.")],
+        "value": Annotated[
+            float, Field(description="For one unit; of two classes, for the later.")
+        ],
+        "class": NotRequired[Annotated[Label, Field(description="Past two classes.")]],
+        "std_error": NotRequired[
+            Annotated[float | None, Field(description="If there is no penalty.")]
+        ],
+        "p_value": NotRequired[
+            Annotated[float | None, Field(description="If there is no penalty.")]
+        ],
     },
 )
 
 
 class Feature(TypedDict):
-    name: str
-    type: ColumnType
+    name: Annotated[str, Field(description="The column.")]
+    type: Annotated[ColumnType, Field(description="How its cells are read.")]
     first_index: NotRequired[
         Annotated[int, Field(description="Of a sparse column: a matrix's first column has it.")]
     ]
@@ -53,15 +59,19 @@ class Importance(TypedDict):
 
 
 class Description(TypedDict):
-    type: str
-    task: Task
-    params: Hyperparameters
-    target: str
-    features: list[Feature]
-    classes: list[Label] | None
-    rows: int
-    coefficients: list[Coefficient] | None
-    positive_class: NotRequired[Label]
+    type: Annotated[str, Field(description="The type of model.")]
+    task: Annotated[Task, Field(description="What is predicted.")]
+    params: Annotated[Hyperparameters, Field(description="The selected hyperparameters.")]
+    target: Annotated[str, Field(description="The column predicted.")]
+    features: Annotated[list[Feature], Field(description="The columns that it needs.")]
+    classes: Annotated[list[Label] | None, Field(description="A classifier's, sorted.")]
+    rows: Annotated[int, Field(description="How many it was trained on.")]
+    coefficients: Annotated[
+        list[Coefficient] | None, Field(description="Of linear terms, in the data's units.")
+    ]
+    positive_class: NotRequired[
+        Annotated[Label, Field(description="Of two: the one that scores speak of.")]
+    ]
     threshold: NotRequired[
         Annotated[float, Field(description="The probability from which the positive is predicted.")]
     ]
@@ -77,85 +87,92 @@ class Description(TypedDict):
             float, Field(description="Effective, of an additive model's curves and surfaces.")
         ]
     ]
-    support_vectors: NotRequired[int]
-    margin: NotRequired[float | list[float | None] | None]
+    support_vectors: NotRequired[Annotated[int, Field(description="How many an SVM has.")]]
+    margin: NotRequired[
+        Annotated[
+            float | list[float | None] | None,
+            Field(description="An SVM's, on scaled terms; one for each machine."),
+        ]
+    ]
 
 
 class ConfusionMatrix(TypedDict):
     """`counts[actual][predicted]`, in the order of `classes`."""
 
-    classes: list[Label]
-    counts: list[list[float]]
+    classes: Annotated[list[Label], Field(description="Sorted.")]
+    counts: Annotated[list[list[float]], Field(description="Rows, or their weights.")]
 
 
 class Evaluation(TypedDict):
-    rows: int
-    metrics: Metrics
-    confusion_matrix: ConfusionMatrix | None
+    rows: Annotated[int, Field(description="How many were scored.")]
+    metrics: Annotated[Metrics, Field(description="Each of the task's.")]
+    confusion_matrix: Annotated[ConfusionMatrix | None, Field(description="For classes.")]
 
 
 class FoldReport(TypedDict):
-    fold: int
-    train_rows: int
-    validation_rows: int
-    train: Metrics
-    validation: Metrics
+    fold: Annotated[int, Field(description="Counted from 0.")]
+    train_rows: Annotated[int, Field(description="How many it trained on.")]
+    validation_rows: Annotated[int, Field(description="How many it held out.")]
+    train: Annotated[Metrics, Field(description="The selecting metric, on its training rows.")]
+    validation: Annotated[Metrics, Field(description="Every metric, on its held-out rows.")]
 
 
 class CVReport(TypedDict):
-    method: str
-    folds: int
-    shuffle: bool
-    seed: int | None
-    repeats: int
-    column: str | None
+    method: Annotated[str, Field(description="How the folds were cut.")]
+    folds: Annotated[int, Field(description="How many in each repeat.")]
+    shuffle: Annotated[bool, Field(description="Whether the rows were shuffled.")]
+    seed: Annotated[int | None, Field(description="Of the shuffle.")]
+    repeats: Annotated[int, Field(description="How often the folds were cut.")]
+    column: Annotated[str | None, Field(description="The groups, times or folds.")]
 
 
 class Selected(TypedDict):
-    index: int
-    rule: Literal["best", "one_se"]
-    type: str
-    params: Hyperparameters
+    index: Annotated[int, Field(description="Its place in `candidates`.")]
+    rule: Annotated[Literal["best", "one_se"], Field(description="The spec's `select`.")]
+    type: Annotated[str, Field(description="Its type of model.")]
+    params: Annotated[Hyperparameters, Field(description="Its hyperparameters.")]
 
 
 class CandidateReport(TypedDict):
-    type: str
-    params: Hyperparameters
-    fold_scores: NotRequired[list[float | None]]
-    mean: float | None
-    std_error: float | None
-    train_mean: float | None
-    pooled: NotRequired[float | None]
-    converged: bool
+    type: Annotated[str, Field(description="Its type of model.")]
+    params: Annotated[Hyperparameters, Field(description="Its hyperparameters.")]
+    fold_scores: NotRequired[
+        Annotated[list[float | None], Field(description="Held out; up to 1,000 folds.")]
+    ]
+    mean: Annotated[float | None, Field(description="Of its held-out scores.")]
+    std_error: Annotated[float | None, Field(description="Of that mean.")]
+    train_mean: Annotated[float | None, Field(description="Of its training scores.")]
+    pooled: NotRequired[Annotated[float | None, Field(description="If pooled scores selected.")]]
+    converged: Annotated[bool, Field(description="If not, it cannot be selected.")]
 
 
 class PathTerm(TypedDict):
-    term: str
-    values: list[float]
+    term: Annotated[str, Field(description="Its name.")]
+    values: Annotated[list[float], Field(description="Its weight at each of the path's.")]
 
 
 class CoefficientPath(TypedDict):
     """The largest weights on scaled terms, at each of a hyperparameter's values."""
 
-    parameter: str
-    values: list[float]
-    terms: list[PathTerm]
+    parameter: Annotated[str, Field(description="The one that varies.")]
+    values: Annotated[list[float], Field(description="Those that it takes.")]
+    terms: Annotated[list[PathTerm], Field(description="The largest.")]
 
 
 class Stability(TypedDict):
     """The share of folds in which a term's weight is not zero."""
 
-    term: str
-    kept: float
+    term: Annotated[str, Field(description="Its name.")]
+    kept: Annotated[float, Field(description="From 0 to 1.")]
 
 
 class CostHistory(TypedDict):
     """The final fit's cost after each of these iterations of gradient descent."""
 
-    iterations: list[int]
-    costs: list[float]
-    learning_rate: float
-    stopped_early: bool
+    iterations: Annotated[list[int], Field(description="Ascending.")]
+    costs: Annotated[list[float], Field(description="The objective after each.")]
+    learning_rate: Annotated[float, Field(description="The step's size.")]
+    stopped_early: Annotated[bool, Field(description="Whether `max_iterations` ended it.")]
 
 
 class ProbeReport(TypedDict):
@@ -164,22 +181,22 @@ class ProbeReport(TypedDict):
     `z` is the rival's lead in standard errors.
     """
 
-    probe: ProbeName
-    rows: int
-    score: float | None
-    model_score: float | None
-    z: float | None
-    clearly_better: bool
+    probe: Annotated[ProbeName, Field(description="The kind of rival.")]
+    rows: Annotated[int, Field(description="How many both were scored on.")]
+    score: Annotated[float | None, Field(description="The rival's.")]
+    model_score: Annotated[float | None, Field(description="The model's.")]
+    z: Annotated[float | None, Field(description="The rival's lead, in standard errors.")]
+    clearly_better: Annotated[bool, Field(description="Whether the rival won.")]
 
 
 class Diagnosis(TypedDict):
     """The verdict is null where no rows were held out."""
 
-    verdict: Verdict | None
-    confidence: Confidence | None
-    reason: str
-    advice: list[str]
-    probes: list[ProbeReport]
+    verdict: Annotated[Verdict | None, Field(description="How the model fits.")]
+    confidence: Annotated[Confidence | None, Field(description="In the verdict.")]
+    reason: Annotated[str, Field(description="The evidence, in words.")]
+    advice: Annotated[list[str], Field(description="What to change, the likeliest first.")]
+    probes: Annotated[list[ProbeReport], Field(description="The rivals that were tried.")]
     next_spec: NotRequired[
         Annotated[
             dict[str, Any] | None,
@@ -189,70 +206,70 @@ class Diagnosis(TypedDict):
 
 
 class LearningPoint(TypedDict):
-    rows: int
-    train: float | None
-    validation: float | None
-    std_error: float | None
+    rows: Annotated[int, Field(description="How many it trained on.")]
+    train: Annotated[float | None, Field(description="The score on those.")]
+    validation: Annotated[float | None, Field(description="The held-out score.")]
+    std_error: Annotated[float | None, Field(description="Of the held-out score.")]
 
 
 class LearningCurve(TypedDict):
     """The selected candidate, trained on more and more of each fold's training rows."""
 
-    metric: str
-    points: list[LearningPoint]
-    note: str
+    metric: Annotated[str, Field(description="What the points hold.")]
+    points: Annotated[list[LearningPoint], Field(description="From few rows to all.")]
+    note: Annotated[str, Field(description="What the curve shows.")]
 
 
 class BiasVariancePoint(TypedDict):
-    params: Hyperparameters
-    error: float | None
-    variance: float | None
-    bias_squared_plus_noise: float | None
+    params: Annotated[Hyperparameters, Field(description="The candidate's.")]
+    error: Annotated[float | None, Field(description="On held-out rows.")]
+    variance: Annotated[float | None, Field(description="The part due to the training sample.")]
+    bias_squared_plus_noise: Annotated[float | None, Field(description="The rest of the error.")]
 
 
 class BiasVariance(TypedDict):
     """The points run from simple to flexible along `parameter`, if the search varied any."""
 
-    metric: str
-    parameter: str | None
-    resamples: int
-    points: list[BiasVariancePoint]
-    note: str
+    metric: Annotated[str, Field(description="The error that is split.")]
+    parameter: Annotated[str | None, Field(description="The one that varies.")]
+    resamples: Annotated[int, Field(description="How many fits each point has.")]
+    points: Annotated[list[BiasVariancePoint], Field(description="From simple to flexible.")]
+    note: Annotated[str, Field(description="What the study shows.")]
 
 
 class NestedFold(TypedDict):
-    fold: int
-    type: str
-    params: Hyperparameters
-    score: float | None
+    fold: Annotated[int, Field(description="Counted from 0.")]
+    type: Annotated[str, Field(description="Of the model selected without it.")]
+    params: Annotated[Hyperparameters, Field(description="That model's.")]
+    score: Annotated[float | None, Field(description="That model's, on this fold.")]
 
 
 class NestedCV(TypedDict):
     """What the search selects without each fold, and that candidate's score on the fold."""
 
-    metric: str
-    mean: float | None
-    std_error: float | None
-    folds: list[NestedFold]
-    note: str
+    metric: Annotated[str, Field(description="What the scores are.")]
+    mean: Annotated[float | None, Field(description="An estimate free of selection's luck.")]
+    std_error: Annotated[float | None, Field(description="Of that mean.")]
+    folds: Annotated[list[NestedFold], Field(description="The outer ones.")]
+    note: Annotated[str, Field(description="What the study shows.")]
 
 
 class Report(TypedDict):
-    task: Task
-    metric: str
-    cv: CVReport
-    selected: Selected
+    task: Annotated[Task, Field(description="What is predicted.")]
+    metric: Annotated[str, Field(description="The one that selected the model.")]
+    cv: Annotated[CVReport, Field(description="How the folds were cut.")]
+    selected: Annotated[Selected, Field(description="The winning candidate.")]
     selected_on: NotRequired[
         Annotated[
             Literal["mean", "pooled"],
             Field(description="Which scores selected: `pooled` where the folds are too small."),
         ]
     ]
-    mean: Metrics
-    std_error: Metrics
-    pooled: Metrics
-    baseline: Metrics
-    confusion_matrix: ConfusionMatrix | None
+    mean: Annotated[Metrics, Field(description="Its held-out scores, over the folds.")]
+    std_error: Annotated[Metrics, Field(description="Of those means.")]
+    pooled: Annotated[Metrics, Field(description="All held-out rows, scored at once.")]
+    baseline: Annotated[Metrics, Field(description="The scores of a constant prediction.")]
+    confusion_matrix: Annotated[ConfusionMatrix | None, Field(description="Held out; for classes.")]
     calibration: NotRequired[
         Annotated[
             list[CalibrationBin], Field(description="Held-out rows, in tenths by probability.")
@@ -261,20 +278,22 @@ class Report(TypedDict):
     thresholds: NotRequired[
         Annotated[list[ThresholdPoint], Field(description="Held-out rows, at other thresholds.")]
     ]
-    test: Metrics | None
-    test_rows: int | None
-    test_confusion_matrix: ConfusionMatrix | None
-    candidates: list[CandidateReport]
-    best_index: int
-    one_se_index: int
-    coefficient_path: NotRequired[CoefficientPath]
-    stability: NotRequired[list[Stability]]
-    cost_history: NotRequired[CostHistory]
-    diagnosis: Diagnosis
-    learning_curve: NotRequired[LearningCurve]
-    bias_variance: NotRequired[BiasVariance]
-    nested_cv: NotRequired[NestedCV]
-    warnings: list[Notice]
+    test: Annotated[Metrics | None, Field(description="Scores on the test set, if any.")]
+    test_rows: Annotated[int | None, Field(description="The test set's size.")]
+    test_confusion_matrix: Annotated[ConfusionMatrix | None, Field(description="On the test set.")]
+    candidates: Annotated[list[CandidateReport], Field(description="All that were tried.")]
+    best_index: Annotated[int, Field(description="The candidate with the best score.")]
+    one_se_index: Annotated[int, Field(description="The simplest within a standard error of it.")]
+    coefficient_path: NotRequired[
+        Annotated[CoefficientPath, Field(description="For a penalised linear model.")]
+    ]
+    stability: NotRequired[Annotated[list[Stability], Field(description="With an L1 penalty.")]]
+    cost_history: NotRequired[Annotated[CostHistory, Field(description="With gradient descent.")]]
+    diagnosis: Annotated[Diagnosis, Field(description="The verdict, and what to change.")]
+    learning_curve: NotRequired[Annotated[LearningCurve, Field(description="If asked for.")]]
+    bias_variance: NotRequired[Annotated[BiasVariance, Field(description="If asked for.")]]
+    nested_cv: NotRequired[Annotated[NestedCV, Field(description="If asked for.")]]
+    warnings: Annotated[list[Notice], Field(description="What training noticed.")]
 
 
 def number(value: Any) -> float | None:

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 import orjson
 import simdjson
+from msgspec import Meta
 from numpy.typing import NDArray
 
 from foldwise.core.tasks import Label
@@ -20,7 +21,7 @@ from foldwise.errors import InvalidInput, quoted
 from foldwise.serving.results import Results
 from foldwise.tables import Column, Limits, decode_json
 
-Size = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
+Size = Annotated[int, Meta(ge=0, le=2**31)]
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
     "FP16", "FP32", "FP64", "BYTES",
@@ -35,39 +36,49 @@ _MARK = uuid.uuid4().hex
 
 
 class InputParameters(msgspec.Struct):
-    binary_data_size: Size | None = None
+    binary_data_size: Annotated[Size | None, Meta(description="Its bytes, after the JSON.")] = None
 
 
 class Input(msgspec.Struct):
-    name: str
-    shape: Annotated[list[Size], msgspec.Meta(max_length=2)]
-    datatype: Datatype
-    data: list[Any] | None = None
-    parameters: InputParameters | None = None
+    name: Annotated[str, Meta(description="A feature, or any name for one matrix.")]
+    shape: Annotated[list[Size], Meta(max_length=2), Meta(description="Rows, then columns.")]
+    datatype: Annotated[Datatype, Meta(description="Of its values.")]
+    data: Annotated[list[Any] | None, Meta(description="Its values, row by row.")] = None
+    parameters: Annotated[InputParameters | None, Meta(description="For binary data.")] = None
 
 
 class OutputParameters(msgspec.Struct):
-    binary_data: bool | None = None
+    binary_data: Annotated[bool | None, Meta(description="Send it as bytes.")] = None
 
 
 class RequestedOutput(msgspec.Struct):
-    name: str
-    parameters: OutputParameters | None = None
+    name: Annotated[str, Meta(description="As the model's metadata lists it.")]
+    parameters: Annotated[OutputParameters | None, Meta(description="For binary data.")] = None
 
 
 class RequestParameters(msgspec.Struct):
-    interval: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
-    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
-    binary_data_output: bool = False
+    interval: Annotated[
+        Annotated[float, Meta(gt=0, lt=1)] | None,
+        Meta(description="Adds bounds that hold this share of rows."),
+    ] = None
+    threshold: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        Meta(description="For two classes: overrides the model's."),
+    ] = None
+    binary_data_output: Annotated[bool, Meta(description="Send every output as bytes.")] = False
 
 
 class InferenceRequest(msgspec.Struct):
     """One matrix with the model's features as its columns, or one tensor for each feature."""
 
-    inputs: Annotated[list[Input], msgspec.Meta(min_length=1)]
-    id: str | None = None
-    parameters: RequestParameters | None = None
-    outputs: list[RequestedOutput] | None = None
+    inputs: Annotated[list[Input], Meta(min_length=1), Meta(description="The rows to predict.")]
+    id: Annotated[str | None, Meta(description="Comes back in the answer.")] = None
+    parameters: Annotated[
+        RequestParameters | None, Meta(description="Options for the request.")
+    ] = None
+    outputs: Annotated[
+        list[RequestedOutput] | None, Meta(description="Those to send; else all.")
+    ] = None
 
 
 def read_request(

@@ -8,9 +8,10 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from foldwise.errors import Conflict, FoldwiseError, Notice, Overloaded
@@ -26,8 +27,8 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
 class Failure(TypedDict):
-    code: str
-    detail: str
+    code: Annotated[str, Field(description="Stable, for programs.")]
+    detail: Annotated[str, Field(description="The cause, and the fix.")]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -54,7 +54,7 @@ Models: TypeAlias = Annotated[
 
 
 class Preprocessing(Strict):
-    scale: Scale = "standard"
+    scale: Scale = Field("standard", description="How numbers are scaled; `minmax` is to [-1, 1].")
     transforms: dict[str, list[Transform]] = Field(
         default={}, description="Further terms for number columns."
     )
@@ -77,7 +77,7 @@ class CVSpec(Strict):
     folds: int | None = Field(None, ge=2, description="5 for kfold, group and time.")
     shuffle: bool | None = Field(None, description="True for kfold, false for group.")
     seed: Seed | None = Field(None, description="0 where rows are shuffled.")
-    repeats: int = Field(1, ge=1, le=100)
+    repeats: int = Field(1, ge=1, le=100, description="How often to cut fresh folds, for kfold.")
     column: str | None = Field(None, description="The groups, times or fold numbers.")
 
     @model_validator(mode="after")
@@ -105,9 +105,11 @@ class CVSpec(Strict):
 class TestSpec(Strict):
     """Rows that influence neither tuning nor the final fit."""
 
-    fraction: float | None = Field(None, gt=0, lt=1)
-    seed: Seed = 0
-    dataset: str | None = None
+    fraction: float | None = Field(
+        None, gt=0, lt=1, description="The share of the table's rows to hold back."
+    )
+    seed: Seed = Field(0, description="Chooses those rows.")
+    dataset: str | None = Field(None, description="A stored table's id, in place of `fraction`.")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -129,14 +131,21 @@ class JobSpec(Strict):
     name: str | None = Field(
         None, pattern=NAME_PATTERN, description="The model becomes this name's next version."
     )
-    features: Annotated[list[str], NotEmpty] | None = None
-    exclude: list[str] = []  # noqa: RUF012
-    task: Task | None = None
-    model: Models = Auto(type="auto")
-    preprocessing: Preprocessing = Preprocessing()
-    cv: CVSpec = CVSpec()
-    test: TestSpec | None = None
-    metric: MetricName | None = None
+    features: Annotated[list[str], NotEmpty] | None = Field(
+        None, description="The columns to use; else all that are usable."
+    )
+    exclude: list[str] = Field([], description="Columns to leave out.")
+    task: Task | None = Field(None, description="Else the model type's, or what suits the target.")
+    model: Models = Field(
+        Auto(type="auto"),
+        description="A type, with any hyperparameters, or a list of them to compare.",
+    )
+    preprocessing: Preprocessing = Field(Preprocessing(), description="How columns become terms.")
+    cv: CVSpec = Field(CVSpec(), description="How rows are cut into folds.")
+    test: TestSpec | None = Field(None, description="Rows to hold back for a final score.")
+    metric: MetricName | None = Field(
+        None, description="What selects the winner; else the type's own."
+    )
     select: Literal["best", "one_se", "readable"] = Field(
         "best",
         description="The best score; the simplest of its type within a standard error of it; or, "
@@ -153,16 +162,22 @@ class JobSpec(Strict):
     monotone: dict[str, Literal["increasing", "decreasing"]] = Field(
         default={}, description="The way that the prediction must move as a number column rises."
     )
-    class_weight: Literal["balanced"] | dict[str, Positive] | None = None
-    positive_class: str | bool | int | float | None = None
+    class_weight: Literal["balanced"] | dict[str, Positive] | None = Field(
+        None, description="Weighs the classes in fits: equally, or by label."
+    )
+    positive_class: str | bool | int | float | None = Field(
+        None, description="The class that two-class scores speak of; else the rarer."
+    )
     threshold: Share | None = Field(
         None, description="For two classes: the probability from which the positive is predicted."
     )
     costs: CostsSpec | None = Field(
         None, description="Sets the threshold of least expected cost, and adds the metric `cost`."
     )
-    diagnostics: list[Diagnostic] = []  # noqa: RUF012
-    timeout_seconds: float = Field(3600, gt=0, le=30 * 86_400)
+    diagnostics: list[Diagnostic] = Field([], description="Further studies for the report.")
+    timeout_seconds: float = Field(
+        3600, gt=0, le=30 * 86_400, description="The most training time, over all workers."
+    )
     inferred: list[Literal["task", "cv.method"]] = Field(
         default=[], description="Filled in by the service: the fields that it chose itself."
     )

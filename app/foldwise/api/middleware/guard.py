@@ -20,8 +20,9 @@ from foldwise.settings import Settings, is_loopback
 
 Headers = dict[bytes, bytes]
 
-_OPEN_PATHS = frozenset({"/health", "/ready", "/v2/health/live", "/v2/health/ready"})
+OPEN_PATHS = frozenset({"/health", "/ready", "/v2/health/live", "/v2/health/ready"})
 _PREDICTION_PATHS = re.compile(r"/predict|/models/[^/]+/predict|/v2(/.*)?")
+_DOCS_PATHS = re.compile(r"/docs|/openapi\.json|/static-offline-docs/[\w-]+(\.\w+)+")
 # A browser attaches a remembered password even to requests that other sites cause, so it
 # counts only where nothing changes.
 _READS = ("GET", "HEAD")
@@ -41,11 +42,12 @@ class Guard:
 
     def _check_key(self, scope: Scope, headers: Headers) -> Response | None:
         key = _offered_key(headers.get(b"authorization", b""), scope["method"])
-        if compare_digest(key, self._api_key) or route_path(scope) in _OPEN_PATHS:
+        if compare_digest(key, self._api_key) or route_path(scope) in OPEN_PATHS:
             return None
         if not (key and compare_digest(key, self._predict_key)):
             return _unauthorized(scope, headers)
-        if _PREDICTION_PATHS.fullmatch(route_path(scope)) and not _names_a_dataset(scope):
+        predicts = _PREDICTION_PATHS.fullmatch(route_path(scope)) and not _names_a_dataset(scope)
+        if predicts or _DOCS_PATHS.fullmatch(route_path(scope)):
             return None
         detail = "This key may only have the rows that it sends predicted. Use FOLDWISE_API_KEY."
         return problem(scope, 403, "predict_only", detail)
@@ -69,7 +71,10 @@ def _offered_key(authorization: bytes, method: str) -> bytes:
 def _unauthorized(scope: Scope, headers: Headers) -> Response:
     browsing = scope["method"] in _READS and b"text/html" in headers.get(b"accept", b"")
     challenge = 'Basic realm="Foldwise: the password is the API key"' if browsing else "Bearer"
-    detail = 'Send the key as "Authorization: Bearer KEY". In a browser, it is the password.'
+    detail = (
+        'Send the key as "Authorization: Bearer KEY". In a browser it is the password, which only '
+        "reads: for anything else in /docs, press Authorize and give it again."
+    )
     return problem(scope, 401, "unauthorized", detail, {"WWW-Authenticate": challenge})
 
 

@@ -8,13 +8,13 @@ from fastapi.openapi.models import Example
 from pydantic import BaseModel, Field, ValidationError
 from typing_extensions import TypedDict
 
-from foldwise.api.openapi import EXAMPLE_MODEL
-from foldwise.api.problems import describe_mistakes
+from foldwise.api.mistakes import describe_mistakes
+from foldwise.api.openapi.examples import EXAMPLE_MODEL
 from foldwise.api.service import Services
 from foldwise.api.uploads import received_json
 from foldwise.errors import InvalidInput
 
-router = APIRouter(prefix="/aliases", tags=["Models"])
+router = APIRouter(prefix="/aliases", tags=["Aliases"])
 
 AliasInPath = Annotated[
     str,
@@ -26,19 +26,19 @@ AliasInPath = Annotated[
 
 
 class Alias(TypedDict):
-    alias: str
-    model: str
+    alias: Annotated[str, Field(description="`name@alias`.")]
+    model: Annotated[str, Field(description="The id that it points at.")]
 
 
 class Aliases(TypedDict):
-    items: list[Alias]
-    next: None
+    items: Annotated[list[Alias], Field(description="Every alias.")]
+    next: Annotated[None, Field(description="Always null: there is one page.")]
 
 
 class AliasTarget(BaseModel, extra="forbid"):
     """The model's id, or anything else that names it just now."""
 
-    model: str
+    model: str = Field(description="An id, a name, or `name@3`.")
     force: bool = Field(False, description="Allows a model of another name than the alias's.")
 
 
@@ -48,6 +48,7 @@ _BODY = {"requestBody": {"required": True, "content": {"application/json": _CONT
 
 @router.get("")
 def list_aliases(service: Services) -> Aliases:
+    """Every alias, with the model that it points at."""
     rows = service.store.models.aliases()
     items = [Alias(alias=f"{row['name']}@{row['alias']}", model=row["model"]) for row in rows]
     return Aliases(items=items, next=None)

@@ -3,12 +3,16 @@
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
+from fastapi import Path as InPath
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from foldwise.api.answers import Page, Paging, json_answer, moment
-from foldwise.api.openapi import DATASET_BODY
+from foldwise.api.openapi.bodies import table_body
+from foldwise.api.openapi.examples import FLATS
 from foldwise.api.paths import location
 from foldwise.api.service import Service, Services
 from foldwise.api.threads import on_thread
@@ -21,20 +25,26 @@ from foldwise.tables import Description, ReadOptions
 
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
 
+DatasetInPath = Annotated[
+    str, InPath(description="The `id` from `POST /datasets` or `GET /datasets`.")
+]
+
 
 class Dataset(Description):
-    id: str
-    created_at: datetime
+    id: Annotated[str, Field(description="For a job's `dataset`.")]
+    created_at: Annotated[datetime, Field(description="When it was stored.")]
 
 
 class DatasetSummary(TypedDict):
-    id: str
-    rows: int
-    column_count: int
-    created_at: datetime
+    id: Annotated[str, Field(description="For a job's `dataset`.")]
+    rows: Annotated[int, Field(description="How many it has.")]
+    column_count: Annotated[int, Field(description="How many it has.")]
+    created_at: Annotated[datetime, Field(description="When it was stored.")]
 
 
-@router.post("", status_code=201, response_model=Dataset, openapi_extra=DATASET_BODY)
+@router.post(
+    "", status_code=201, response_model=Dataset, openapi_extra=table_body(FLATS, required=True)
+)
 async def upload_dataset(request: Request, service: Services, options: Options) -> Response:
     """Store a table: a raw body in any format that is read, a multipart `file`, or JSON."""
     async with received_file(request, service) as file:
@@ -44,16 +54,18 @@ async def upload_dataset(request: Request, service: Services, options: Options) 
 
 @router.get("", response_model=Page[DatasetSummary])
 def list_datasets(service: Services, paging: Paging) -> Response:
+    """The stored tables, newest first."""
     return paging.answer(service.store.datasets.newest, _summary)
 
 
 @router.get("/{dataset}", response_model=Dataset)
-def describe_dataset(service: Services, dataset: str) -> Response:
+def describe_dataset(service: Services, dataset: DatasetInPath) -> Response:
+    """The table's columns, and how they were read."""
     return json_answer(_shown(service.store.datasets.get(dataset)))
 
 
 @router.delete("/{dataset}", status_code=204)
-def delete_dataset(service: Services, dataset: str) -> None:
+def delete_dataset(service: Services, dataset: DatasetInPath) -> None:
     """Remove a table, unless an unfinished job needs it. Its models stay."""
     service.store.datasets.remove(dataset)
 

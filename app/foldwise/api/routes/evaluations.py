@@ -6,7 +6,8 @@ from fastapi import APIRouter, Query, Request, Response
 
 from foldwise.api.answers import json_answer
 from foldwise.api.new_rows import DatasetInQuery, new_rows
-from foldwise.api.openapi import EXAMPLE_MODEL, table_body
+from foldwise.api.openapi.bodies import table_body
+from foldwise.api.openapi.examples import EXAMPLE_MODEL, NEW_FLATS
 from foldwise.api.routes.models import ModelInPath
 from foldwise.api.service import Services
 from foldwise.api.threads import read_rows
@@ -18,10 +19,7 @@ from foldwise.tuning.spec import MetricName
 
 router = APIRouter(tags=["Predictions"])
 
-_LABELLED = table_body(
-    {"area": [48, 80], "rooms": [2, 3], "rent": [700, 1010]},
-    "area,rooms,rent\n48,2,700\n80,3,1010\n",
-)
+_LABELLED = table_body(NEW_FLATS | {"rent": [700, 1010]})
 TwoModels = Annotated[
     str,
     Query(

@@ -1,8 +1,9 @@
 """What a load balancer or an operator asks."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from foldwise.api.service import Services
@@ -12,14 +13,14 @@ router = APIRouter(tags=["Operations"])
 
 
 class Health(TypedDict):
-    status: Literal["ok"]
+    status: Annotated[Literal["ok"], Field(description="Anything else is an error.")]
 
 
 class Readiness(Health):
     """A warm worker has loaded all its compiled code. Jobs need not wait for that."""
 
-    workers: int
-    warm_workers: int
+    workers: Annotated[int, Field(description="How many are alive.")]
+    warm_workers: Annotated[int, Field(description="How many of those are warm.")]
 
 
 @router.get("/health")

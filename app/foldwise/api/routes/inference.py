@@ -47,58 +47,58 @@ class _Answer(NamedTuple):
 
 
 class InferenceError(TypedDict):
-    error: str
+    error: Annotated[str, Field(description="The cause, and the fix.")]
 
 
 class ServerMetadata(TypedDict):
-    name: str
-    version: str
-    extensions: list[str]
+    name: Annotated[str, Field(description="The service's.")]
+    version: Annotated[str, Field(description="Its release.")]
+    extensions: Annotated[list[str], Field(description="Those of the protocol that it speaks.")]
 
 
 class ServerHealth(TypedDict):
-    live: bool
-    ready: NotRequired[bool]
+    live: Annotated[bool, Field(description="The process is alive.")]
+    ready: NotRequired[Annotated[bool, Field(description="The catalog answers.")]]
 
 
 class ModelReadiness(TypedDict):
-    name: str
-    ready: bool
+    name: Annotated[str, Field(description="Its name, or else its id.")]
+    ready: Annotated[bool, Field(description="Whether it is loaded.")]
 
 
 class TensorMetadata(TypedDict):
-    name: str
-    datatype: Datatype
-    shape: list[int]
+    name: Annotated[str, Field(description="A feature, or an output.")]
+    datatype: Annotated[Datatype, Field(description="Of its values.")]
+    shape: Annotated[list[int], Field(description="Rows first; -1 is any number.")]
     parameters: NotRequired[Annotated[dict[str, int], Field(description="Of a sparse column.")]]
 
 
 class ModelMetadata(TypedDict):
-    name: str
-    versions: list[str]
-    platform: str
-    inputs: list[TensorMetadata]
-    outputs: list[TensorMetadata]
+    name: Annotated[str, Field(description="Its name, or else its id.")]
+    versions: Annotated[list[str], Field(description="Of that name.")]
+    platform: Annotated[str, Field(description="`foldwise_` and its type.")]
+    inputs: Annotated[list[TensorMetadata], Field(description="Its features.")]
+    outputs: Annotated[list[TensorMetadata], Field(description="What it can answer.")]
 
 
 class OutputTensor(TensorMetadata):
-    data: list[Label | None]
+    data: Annotated[list[Label | None], Field(description="Its values, row by row.")]
 
 
 class InferenceResponse(TypedDict):
     """`parameters` has the `model`'s id and, as JSON text, any `warnings`."""
 
-    model_name: str
-    model_version: NotRequired[str]
-    id: str
-    parameters: dict[str, str]
-    outputs: list[OutputTensor]
+    model_name: Annotated[str, Field(description="Its name, or else its id.")]
+    model_version: NotRequired[Annotated[str, Field(description="If it has a name.")]]
+    id: Annotated[str, Field(description="The request's.")]
+    parameters: Annotated[dict[str, str], Field(description="About the answer.")]
+    outputs: Annotated[list[OutputTensor], Field(description="Each has an entry a row.")]
 
 
 router = APIRouter(
     prefix="/v2",
     tags=["Open Inference Protocol"],
-    responses={status: {"model": InferenceError} for status in ("4XX", "5XX")},
+    responses={500: {"model": InferenceError}},
 )
 
 _SCHEMAS = "#/components/schemas/{name}"
@@ -116,12 +116,14 @@ _INFER: dict[str, Any] = {
 
 @router.get("")
 async def server_metadata() -> ServerMetadata:
+    """The service's name, release and extensions."""
     version = package_version("foldwise")
     return ServerMetadata(name="foldwise", version=version, extensions=["binary_tensor_data"])
 
 
 @router.get("/health/live")
 async def server_live() -> ServerHealth:
+    """The process is alive."""
     return ServerHealth(live=True)
 
 
@@ -134,6 +136,7 @@ async def server_ready(service: Services) -> ServerHealth:
 
 @router.get("/models/{model}")
 async def model_metadata(service: Services, model: ModelInPath) -> ModelMetadata:
+    """The model's versions, inputs and outputs."""
     predictor = await service.cache.get(model)
     stored, classes = predictor.stored, predictor.model.target.classes
     newest = service.store.models.newest
@@ -168,6 +171,7 @@ async def model_metadata(service: Services, model: ModelInPath) -> ModelMetadata
 async def version_metadata(
     service: Services, model: ModelInPath, version: Version
 ) -> ModelMetadata:
+    """The same, for one version."""
     return await model_metadata(service, f"{model}@{version}")
 
 
@@ -180,6 +184,7 @@ async def model_ready(service: Services, model: ModelInPath) -> ModelReadiness:
 
 @router.get("/models/{model}/versions/{version}/ready")
 async def version_ready(service: Services, model: ModelInPath, version: Version) -> ModelReadiness:
+    """The same, for one version."""
     return await model_ready(service, f"{model}@{version}")
 
 
@@ -205,6 +210,7 @@ async def infer(request: Request, service: Services, model: ModelInPath) -> Resp
 async def infer_version(
     request: Request, service: Services, model: ModelInPath, version: Version
 ) -> Response:
+    """The same, for one version."""
     return await infer(request, service, f"{model}@{version}")
 
 

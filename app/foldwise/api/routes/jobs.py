@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi import Path as InPath
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from typing_extensions import TypedDict
 
 from foldwise.api.answers import Page, Paging, json_answer, moment
-from foldwise.api.openapi import JOB_BODY
+from foldwise.api.mistakes import describe_mistakes
+from foldwise.api.openapi.bodies import JOB_BODY
 from foldwise.api.paths import location
-from foldwise.api.problems import describe_mistakes
 from foldwise.api.service import Service, Services
 from foldwise.api.threads import on_thread, while_client_waits
 from foldwise.api.uploads import (
@@ -41,8 +42,16 @@ from foldwise.tuning.spec import JobSpec
 router = APIRouter(prefix="/jobs", tags=["Jobs"])
 
 Wait = Annotated[
-    float, Query(ge=0, le=86400, description="Seconds to hold the answer while the job runs.")
+    float,
+    Query(
+        ge=0,
+        le=86400,
+        description="Seconds to hold the answer while the job runs.",
+        openapi_examples={"a minute": {"value": 60}},
+    ),
 ]
+JobInPath = Annotated[str, InPath(description="The `id` from `POST /jobs` or `GET /jobs`.")]
+StatusInQuery = Annotated[jobs.Status | None, Query(description="List only these.")]
 IdempotencyKey = Annotated[
     str | None, Header(description="Repeating a request with the same key returns the same job.")
 ]
@@ -54,23 +63,23 @@ class _Sent(NamedTuple):
 
 
 class Progress(TypedDict):
-    done: int
-    total: int
+    done: Annotated[int, Field(description="Steps finished.")]
+    total: Annotated[int, Field(description="It grows if a grid is widened.")]
 
 
 class Job(TypedDict):
-    id: str
-    status: jobs.Status
-    progress: Progress
-    note: str | None
-    model: str | None
-    error: jobs.Failure | None
-    warnings: list[Notice]
-    dataset: str
-    spec: dict[str, Any]
-    created_at: datetime
-    started_at: datetime | None
-    ended_at: datetime | None
+    id: Annotated[str, Field(description="For `/jobs/{job}`.")]
+    status: Annotated[jobs.Status, Field(description="The last three are final.")]
+    progress: Annotated[Progress, Field(description="In fits, or pieces of a search.")]
+    note: Annotated[str | None, Field(description="Why a running job is waiting.")]
+    model: Annotated[str | None, Field(description="Its model's id, once it has succeeded.")]
+    error: Annotated[jobs.Failure | None, Field(description="Why it failed.")]
+    warnings: Annotated[list[Notice], Field(description="From reading a table sent with it.")]
+    dataset: Annotated[str, Field(description="Its table's id.")]
+    spec: Annotated[dict[str, Any], Field(description="With its defaults filled in.")]
+    created_at: Annotated[datetime, Field(description="When it was accepted.")]
+    started_at: Annotated[datetime | None, Field(description="When a worker took it.")]
+    ended_at: Annotated[datetime | None, Field(description="When it ended.")]
 
 
 @router.post("", status_code=202, response_model=Job, openapi_extra=JOB_BODY)
@@ -91,19 +100,23 @@ async def submit_job(
 
 
 @router.get("", response_model=Page[Job])
-def list_jobs(service: Services, paging: Paging, status: jobs.Status | None = None) -> Response:
+def list_jobs(service: Services, paging: Paging, status: StatusInQuery = None) -> Response:
+    """The jobs, newest first."""
     return paging.answer(partial(service.store.jobs.newest, status=status), shown)
 
 
 @router.get("/{job}", response_model=Job)
-async def describe_job(request: Request, service: Services, job: str, wait: Wait = 0) -> Response:
+async def describe_job(
+    request: Request, service: Services, job: JobInPath, wait: Wait = 0
+) -> Response:
+    """The job as it stands. Once it has succeeded, `model` is its model's id."""
     if not wait:
         return json_answer(shown(await run_in_threadpool(service.store.jobs.get, job)))
     waiting = service.watcher.wait(await _followed(service, job), wait)
     return json_answer(shown(await while_client_waits(request, waiting)))
 
 
-async def _followed(service: Services, job: str) -> jobs.Job:
+async def _followed(service: Services, job: JobInPath) -> jobs.Job:
     return service.watcher.last_seen(job) or await run_in_threadpool(service.store.jobs.get, job)
 
 
@@ -118,12 +131,13 @@ async def follow_job(
 
 
 @router.post("/{job}/cancel", response_model=Job)
-def cancel_job(service: Services, job: str) -> Response:
+def cancel_job(service: Services, job: JobInPath) -> Response:
+    """Stop a job that has not ended. Any other is a 409."""
     return json_answer(shown(service.store.jobs.cancel(job)))
 
 
 @router.delete("/{job}", status_code=204)
-def delete_job(service: Services, job: str) -> None:
+def delete_job(service: Services, job: JobInPath) -> None:
     """Remove an ended job, and any table that came with it. Its model stays."""
     service.store.jobs.remove(job)
 
@@ -203,7 +217,7 @@ def _parse_spec(body: bytes, limits: Limits) -> tuple[JobSpec, object]:
     try:
         return JobSpec.model_validate(fields), data
     except ValidationError as error:
-        raise InvalidInput("invalid_spec", describe_mistakes(error.errors())) from error
+        raise InvalidInput("invalid_spec", describe_mistakes(error.errors(), fields)) from error
 
 
 def _digest(content: Content) -> str:

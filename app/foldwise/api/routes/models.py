@@ -7,11 +7,13 @@ from typing import Annotated, Any
 import pyarrow as pa
 from fastapi import APIRouter, Header, Path, Query, Response
 from fastapi.openapi.models import Example
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from foldwise.api import tabular
 from foldwise.api.answers import Page, Paging, json_answer, moment
-from foldwise.api.openapi import EXAMPLE_MODEL, Rows
+from foldwise.api.openapi.bodies import Rows
+from foldwise.api.openapi.examples import EXAMPLE_MODEL
 from foldwise.api.service import Services
 from foldwise.model.answers import Description, FoldReport, Report
 from foldwise.storage import files
@@ -20,7 +22,7 @@ from foldwise.storage.models import NAME_PATTERN, StoredModel
 router = APIRouter(tags=["Models"])
 
 _REFERENCE: dict[str, Any] = {
-    "description": "An id, a `name` (its newest version), `name@3` or `name@alias`.",
+    "description": "A job's `model` id, a `name` (its newest version), `name@3` or `name@alias`.",
     "openapi_examples": {"name": Example(value=EXAMPLE_MODEL)},
 }
 ModelInPath = Annotated[str, Path(**_REFERENCE)]
@@ -28,48 +30,62 @@ ModelInQuery = Annotated[str, Query(**_REFERENCE)]
 FoldCursor = Annotated[int, Query(ge=0, le=2**31, description="An earlier answer's `next`.")]
 
 _FOLDS_A_PAGE = 1000
+# These go last, below what a person looks for.
+_LONG_LISTS = (
+    "calibration",
+    "thresholds",
+    "stability",
+    "coefficient_path",
+    "cost_history",
+    "candidates",
+)
 # Few enough that turning them into JSON keeps other requests waiting for milliseconds.
 _ROWS_A_BATCH = 8192
 
 
 class Identity(TypedDict):
-    id: str
-    name: str | None
-    version: int | None
-    job: str
-    created_at: datetime
+    id: Annotated[str, Field(description="It never changes its meaning.")]
+    name: Annotated[str | None, Field(description="The job's `name`.")]
+    version: Annotated[int | None, Field(description="Among that name's, from 1.")]
+    job: Annotated[str, Field(description="The id of the job that made it.")]
+    created_at: Annotated[datetime, Field(description="When it was published.")]
 
 
 class Model(Identity, Description):
-    aliases: list[str]
+    aliases: Annotated[list[str], Field(description="Those that point at it.")]
 
 
 class ModelSummary(Identity):
     """`score` is the selected candidate's mean `metric` over the folds."""
 
-    type: str
-    task: str
-    params: dict[str, Any]
-    target: str
-    metric: str
-    score: float | None
-    verdict: str | None
+    type: Annotated[str, Field(description="The type of model.")]
+    task: Annotated[str, Field(description="What is predicted.")]
+    params: Annotated[dict[str, Any], Field(description="The selected hyperparameters.")]
+    target: Annotated[str, Field(description="The column predicted.")]
+    metric: Annotated[str, Field(description="The one that selected it.")]
+    score: Annotated[float | None, Field(description="Its held-out `metric`.")]
+    verdict: Annotated[str | None, Field(description="How it fits.")]
 
 
-class CrossValidation(Report):
-    """`next` is the `cursor` for further folds, where there are more than 1,000."""
+class Folds(TypedDict):
+    model: Annotated[str, Field(description="The model's id.")]
+    folds: Annotated[list[FoldReport], Field(description="The selected candidate's errors.")]
+    next: Annotated[str | None, Field(description="The `cursor` for further folds.")]
 
-    model: str
-    folds: list[FoldReport]
-    next: str | None
+
+class CrossValidation(Folds, Report):
+    """The folds come 1,000 at a time."""
 
 
 @router.get("/models", response_model=Page[ModelSummary])
 def list_models(
     service: Services,
     paging: Paging,
-    name: Annotated[str | None, Query(pattern=f"^{NAME_PATTERN}$")] = None,
+    name: Annotated[
+        str | None, Query(pattern=f"^{NAME_PATTERN}$", description="Only its versions.")
+    ] = None,
 ) -> Response:
+    """The models, newest first."""
     newest = partial(service.store.models.newest, name=name)
     return paging.answer(newest, lambda model: {**_identity(model), **model.summary})
 
@@ -100,7 +116,8 @@ def cv_report(service: Services, model: ModelInPath, cursor: FoldCursor = 0) -> 
     report = files.read_document(service.store.blobs, stored.id, "report")
     folds = files.read_table(service.store.blobs, stored.id, "folds")
     page = {"folds": folds[cursor:end].to_pylist(), "next": str(end) if end < len(folds) else None}
-    return json_answer({"model": stored.id, **report, **page})
+    lists = {name: report.pop(name) for name in _LONG_LISTS if name in report}
+    return json_answer({"model": stored.id, **page, **report, **lists})
 
 
 @router.get("/cv-report", response_model=CrossValidation)

@@ -13,7 +13,8 @@ from typing_extensions import TypedDict
 from foldwise.api import metrics, tabular
 from foldwise.api.middleware.shortcut import direct
 from foldwise.api.new_rows import DatasetInQuery, new_rows
-from foldwise.api.openapi import table_body
+from foldwise.api.openapi.bodies import table_body
+from foldwise.api.openapi.examples import NEW_FLATS
 from foldwise.api.routes.models import ModelInPath, ModelInQuery
 from foldwise.api.service import Service, Services
 from foldwise.api.threads import read_rows, streamed
@@ -92,7 +93,7 @@ Asking = Annotated[Asked, Depends(read_asked)]
 _PREDICT: dict[str, Any] = {
     "response_model": Predictions,
     "responses": tabular.OTHER_FORMATS,
-    "openapi_extra": table_body({"area": [48, 80], "rooms": [2, 3]}, "area,rooms\n48,2\n80,3\n"),
+    "openapi_extra": table_body(NEW_FLATS),
 }
 
 

@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal, Self, TypeAlias
 
+from pydantic import Field
+
 from foldwise.core.options import (
     Axes,
     Degrees,
@@ -19,11 +21,15 @@ _UNUSED = {"rbf": {"degree", "coef0"}, "poly": set(), "linear": {"gamma", "degre
 
 
 class KernelOptions(Options):
-    kernel: _Name | Annotated[list[_Name], NotEmpty] = "rbf"
-    gamma: _Gamma | Annotated[list[_Gamma], NotEmpty] | Range | None = None
-    degree: Degrees = 3
+    kernel: _Name | Annotated[list[_Name], NotEmpty] = Field(
+        "rbf", description="A list tries each."
+    )
+    gamma: _Gamma | Annotated[list[_Gamma], NotEmpty] | Range | None = Field(
+        None, description="The kernel's scale: larger is more flexible. Else a grid."
+    )
+    degree: Degrees = Field(3, description="Of the `poly` kernel.")
     # Below 0, the polynomial is no inner product, and the objective has no minimum.
-    coef0: NonNegatives = 1.0
+    coef0: NonNegatives = Field(1.0, description="The constant in the `poly` kernel.")
 
     @property
     def kernels(self) -> list[str]:

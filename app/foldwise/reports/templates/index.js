@@ -58,7 +58,8 @@ async function train() {
   trained = true;
   while (job.status === "queued" || job.status === "running") {
     const { done, total } = job.progress;
-    say(job.status === "queued" ? "Waiting for a worker…" : `Training: ${done} of ${total} steps…`);
+    const progress = job.note ?? `Training: ${done} of ${total} steps…`;
+    say(job.status === "queued" ? "Waiting for a worker…" : progress);
     job = await call("GET", `jobs/${job.id}?wait=1`);
   }
   if (!job.model) throw new Error(job.error?.detail ?? "The job was cancelled.");

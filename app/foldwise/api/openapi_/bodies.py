@@ -1,6 +1,6 @@
 """The parts of the OpenAPI document that FastAPI cannot see: routes read their own bodies."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import FastAPI
 from pydantic import Field, TypeAdapter
@@ -13,17 +13,23 @@ Cell = float | str | bool | None
 
 
 class Rows(TypedDict):
-    rows: list[dict[str, Cell]]
+    rows: Annotated[
+        list[dict[str, Cell]], Field(description="An object for each row; null is a gap.")
+    ]
 
 
 class Columns(TypedDict):
-    columns: dict[str, list[Cell]]
+    columns: Annotated[
+        dict[str, list[Cell]], Field(description="A list for each column; null is a gap.")
+    ]
 
 
 class JobRequest(JobSpec):
     """What to train. Give the table as `dataset`, a stored table's id, or inline as `data`."""
 
-    data: Rows | Columns | list[dict[str, Cell]] | None = Field(None)
+    data: Rows | Columns | list[dict[str, Cell]] | None = Field(
+        None, description="The table itself, in place of `dataset`."
+    )
 
 
 _SCHEMAS = "#/components/schemas/"

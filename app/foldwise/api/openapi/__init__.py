@@ -1,0 +1,1 @@
+"""The OpenAPI document, where FastAPI cannot derive it from the routes."""
