@@ -45,7 +45,7 @@ def forecast(kind, frame, rows):
         (times(7, "D"), "days"),
         (times(14, "D"), "days weekday"),
         (times(400, "D"), "days weekday"),
-        (times(730, "D"), "days month weekday"),
+        (times(430, "D"), "days month weekday"),
         (times(36, "MS"), "days month"),
         (times(36, "ME"), "days month"),
         (times(90, "min"), "days"),

@@ -25,8 +25,9 @@ TURNS: dict[Calendar, tuple[int, ...]] = {
     "weekday": (3, 4, 5, 6, 0, 1, 2),
     "hour": tuple(range(24)),
 }
-# A level that was seen in one turn of its cycle only would memorise that stretch of the rows.
-_SHARE_REPEATED = 0.75
+# The share of rows whose level must recur: one seen in a single turn memorises that stretch of the
+# rows. On real series, months help as soon as a few recur and tell the season from the trend.
+_SHARES_REPEATED: dict[Calendar, float] = {"month": 0.25, "weekday": 0.75, "hour": 0.75}
 _FEWEST_ROWS_AN_HOUR = 5
 
 
@@ -142,7 +143,7 @@ class _Training(NamedTuple):
         rows = np.bincount(steps % len(turn), self.rows, len(turn))
         turns = np.bincount(np.unique(steps) % len(turn), minlength=len(turn))
         levels = sorted(turn[place] for place in np.flatnonzero(turns))
-        repeats = self.clock or rows[turns > 1].sum() >= _SHARE_REPEATED * rows.sum()
+        repeats = self.clock or rows[turns > 1].sum() >= _SHARES_REPEATED[calendar] * rows.sum()
         too_few = calendar == "hour" and rows.sum() < _FEWEST_ROWS_AN_HOUR * len(levels)
         if len(levels) < 2 or not repeats or too_few:
             return []
