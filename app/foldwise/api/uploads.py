@@ -23,7 +23,7 @@ Content = bytes | Path
 Limit = Literal["max_upload_bytes", "max_json_bytes"]
 
 # Large enough that handing a batch to a thread costs little beside writing it.
-_BATCH_BYTES = 2 * 2**20
+_BATCH_BYTES = 4 * 2**20
 # The server may buffer this much for any connection. A larger body waits for one of its route's
 # places, each of which holds two batches at most.
 _FREE_BYTES = 2**18

@@ -33,6 +33,7 @@ class Child:
         self._process = SPAWN.Process(target=_main, args=(serve, far_end, *arguments), daemon=True)
         self._process.start()
         far_end.close()
+        self._watched = psutil.Process(self._process.pid)
         self.give_way(_NICENESS)
 
     @property
@@ -59,7 +60,7 @@ class Child:
     def private_bytes(self) -> int:
         """Memory in use, mapped files aside; 0 where the system cannot tell the two apart."""
         try:
-            memory = psutil.Process(self._process.pid).memory_info()
+            memory = self._watched.memory_info()
         except psutil.Error:
             return 0
         return int(memory.rss - getattr(memory, "shared", memory.rss))
@@ -67,7 +68,7 @@ class Child:
     def give_way(self, niceness: int = _LOWEST_PRIORITY) -> None:
         """Lower the process's priority, which cannot be raised again."""
         with suppress(psutil.Error):
-            psutil.Process(self._process.pid).nice(min(os.nice(0) + niceness, _LOWEST_PRIORITY))
+            self._watched.nice(min(os.nice(0) + niceness, _LOWEST_PRIORITY))
 
     def kill(self) -> None:
         self._process.kill()

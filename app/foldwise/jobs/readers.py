@@ -63,7 +63,8 @@ class Readers:
         self._lines: dict[Purpose, deque[object]] = {p: deque() for p in get_args(Purpose)}
         self._running: dict[Child, Purpose] = {}  # In the order they began.
         self._alone: deque[object] = deque()  # Calls that need the whole budget.
-        self._idle: list[Child] = [Child(serve_calls, settings)] if settings.warm_up else []
+        self._idle: list[Child] = []
+        self._keep_one_ready()
 
     def call(
         self,
@@ -114,12 +115,23 @@ class Readers:
         try:
             yield child
         finally:
-            if child.busy or child.private_bytes() > _KEPT_SHARE * self._settings.api_memory:
-                child.kill()
-            with self._changed:
-                del self._running[child]
+            self._give_back(child)
+
+    def _give_back(self, child: Child) -> None:
+        if child.busy or child.private_bytes() > _KEPT_SHARE * self._settings.api_memory:
+            child.kill()
+        with self._changed:
+            del self._running[child]
+            self._changed.notify_all()
+            if child.alive:
                 self._idle.append(child)
-                self._changed.notify_all()
+            else:
+                self._keep_one_ready()
+
+    def _keep_one_ready(self) -> None:
+        """A process takes a second or two to start, which the next call need not wait for."""
+        if self._settings.warm_up and not self._idle:
+            self._idle.append(Child(serve_calls, self._settings))
 
     def _has_room(self, purpose: Purpose, line: deque[object]) -> bool:
         """A call that was crowded out begins before any other, so it cannot be so again."""

@@ -6,8 +6,8 @@ a cache of it.
 
 import errno
 import os
+import secrets
 import shutil
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -53,8 +53,8 @@ class Blobs:
         self._scratch = folder / "scratch"  # On the same disk, so that a rename is atomic.
         self._scratch.mkdir(parents=True, exist_ok=True)
 
-    def scratch(self) -> AbstractContextManager[Path]:
-        return scratch_in(self._scratch)
+    def scratch(self, *, made: bool = True) -> AbstractContextManager[Path]:
+        return scratch_in(self._scratch, made=made)
 
     @contextmanager
     def writing(self, key: str) -> Iterator[Path]:
@@ -137,10 +137,16 @@ class RemoteBlobs(Blobs):
 
 
 @contextmanager
-def scratch_in(parent: Path) -> Iterator[Path]:
-    """A folder for work in progress, removed afterwards."""
-    with disk_space(), tempfile.TemporaryDirectory(dir=parent) as folder:
-        yield Path(folder)
+def scratch_in(parent: Path, *, made: bool = True) -> Iterator[Path]:
+    """A folder for work in progress, removed afterwards. One that is seldom used is made on use."""
+    folder = parent / secrets.token_hex(8)
+    try:
+        with disk_space():
+            if made:
+                folder.mkdir()
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

@@ -66,6 +66,7 @@ class NewTable(NamedTuple):
 
 
 def write_table(source: Any, folder: Path, options: ReadOptions, limits: Limits) -> NewTable:
+    folder.mkdir(exist_ok=True)
     description = store_table(source, path := folder / "table", options, limits)
     return NewTable(DatasetFile(path, _checksum(path)), description)
 

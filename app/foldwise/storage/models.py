@@ -22,6 +22,7 @@ ALIAS_PATTERN = r"[A-Za-z][A-Za-z0-9_.-]{0,63}"
 _REFERENCE = re.compile(
     rf"(?P<name>{NAME_PATTERN})(@((?P<version>[0-9]{{1,9}})|(?P<alias>{ALIAS_PATTERN})))?"
 )
+_GENERATION = sa.select(catalog.c.generation)
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Models:
 
     def generation(self) -> int:
         """A number that changes whenever any reference may resolve differently. One cheap read."""
-        return int(self._database.values(sa.select(catalog.c.generation))[0])
+        return int(self._database.values(_GENERATION)[0])
 
     def resolve(self, reference: str) -> StoredModel:
         """Find a model by its id, `name` (the newest version), `name@3` or `name@alias`."""

@@ -176,7 +176,7 @@ def _submit(service: Service, sent: _Sent, options: ReadOptions, key: str | None
         fingerprint = _digest(f"{digests} {options}".encode())
         if earlier := service.store.jobs.with_key(key, fingerprint):
             return earlier
-    with service.store.blobs.scratch() as folder:
+    with service.store.blobs.scratch(made=False) as folder:
         spec, table = service.readers.call("storing", _read, sent, options, folder)
         return service.submitter.submit(Submission(spec, table, key or None, fingerprint))
 
