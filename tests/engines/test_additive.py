@@ -126,7 +126,7 @@ def test_noise_scores_as_the_constant(classes):
     assert report["mean"][report["metric"]] == pytest.approx(constant, rel=0.005)
     for candidate in report["candidates"][-2:]:
         assert candidate["type"] == "additive"
-        assert 0.995 < candidate["mean"] / constant < 1.04
+        assert 0.995 < candidate["mean"] / constant < 1.02
 
 
 def test_no_held_out_target_reaches_its_own_prediction():

@@ -18,13 +18,19 @@ from foldwise.losses.base import Loss
 from foldwise.solvers.additive.bases import CURVE_SHARES, curve_basis
 from foldwise.solvers.additive.lookup import accumulate
 from foldwise.solvers.additive.nodes import Nodes
-from foldwise.solvers.additive.smooths import Curve, Levels, Smooth, Step, Surface, Working
+from foldwise.solvers.additive.smooths import (
+    Curve,
+    Levels,
+    Smooth,
+    Step,
+    Working,
+    estimate_variances,
+)
 
 # The share of the target's variance that the columns are first expected to explain.
 _FIRST_SHARE = 0.3
-# A column's variances are drawn towards those of its kind as by this many degrees of freedom, so
-# that many weak columns are each shrunk, where alone most would be dropped and a few overfitted.
-_POOLING = 0.5
+# The k-th of m columns stands out if its evidence is this much more than log(m / k).
+_LEAST_EVIDENCE = 1.5
 # Under a link, curvatures are raised until no working residual exceeds this.
 _LARGEST_RESIDUAL = 4.0
 _LEAST_CURVATURE = 1e-9
@@ -161,16 +167,21 @@ def take_step(smooth: Smooth, step: Step, working: Working, change: Vector) -> N
 
 
 def _learn_variances(smooths: list[Smooth], dispersion: float) -> None:
+    """Columns with no more evidence than chance would give share their variances, as in a ridge.
+
+    Many weak effects are then all kept, shrunk, and noise is shrunk to nothing. Each alone, most
+    would be dropped and the luckiest overfitted.
+    """
+    for smooth in smooths:
+        smooth.learn(dispersion)
     for kind in (Curve, Levels):
-        if own := [smooth for smooth in smooths if type(smooth) is kind]:
-            weights = np.array([smooth.freedom for smooth in own]) + _POOLING
-            precisions = weights / np.array([smooth.variances for smooth in own])
-            pooled = weights.sum(axis=0) / precisions.sum(axis=0)
-            for smooth in own:
-                smooth.learn(dispersion, pooled, _POOLING)
-    for pair in smooths:
-        if type(pair) is Surface:
-            pair.learn(dispersion)
+        own = sorted((s for s in smooths if type(s) is kind), key=lambda s: -s.evidence)
+        chance = _LEAST_EVIDENCE + np.log(len(own) / np.arange(1, len(own) + 1))
+        clear = np.flatnonzero([smooth.evidence for smooth in own] > chance)
+        if weak := own[clear.max(initial=-1) + 1 :]:
+            shared = estimate_variances(weak, dispersion)
+            for smooth in weak:
+                smooth.variances = shared
 
 
 def _penalty_along(

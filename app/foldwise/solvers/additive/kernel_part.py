@@ -34,6 +34,8 @@ _NEGLIGIBLE = 0.003
 _TRIAL_NEIGHBOURHOODS = 12
 # In log likelihood of left-out rows: what a kernel must gain, and what each scale adds by chance.
 _LEAST_EVIDENCE, _CHANCE_EVIDENCE = 2.0, 0.1
+# Where no smooth has this evidence the table may be noise, and the gain must be so many times more.
+_CLEAR, _DOUBT = 6.0, 4
 # Lengths to try for the step. Classes that the kernel separates need far more than Newton's 1.
 _LENGTHS = np.array([0, 0.25, 0.5, 0.75, 1, 1.4, 2, 3, 4, 6])
 _LEAST_CURVATURE = 0.05
@@ -175,7 +177,10 @@ def _step_length(
     lines = np.column_stack([np.ones(len(chosen)), scores.T])
     gain = gains(step - (lines @ np.linalg.lstsq(lines, step.T)[0]).T).max()
     evidence = gain * len(np.unique(chosen)) / len(chosen) / fit.working(0).dispersion
-    if evidence < _LEAST_EVIDENCE + _CHANCE_EVIDENCE * len(metric.scales):
+    found = any(s.evidence > _CLEAR for output in fit.outputs for s in output.smooths)
+    if evidence < (_LEAST_EVIDENCE + _CHANCE_EVIDENCE * len(metric.scales)) * (
+        1 if found else _DOUBT
+    ):
         return 0.0
     # They also make a short step look better than Newton's, which for a squared loss is exact.
     best = float(_LENGTHS[gains(step).argmax()])

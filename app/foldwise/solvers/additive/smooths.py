@@ -9,6 +9,7 @@ shortens a step but does not move the minimum.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,7 @@ class Smooth(ABC):
         # of their squared sizes. The ratio estimates its variance.
         self.freedom: Vector = np.zeros(len(variances))
         self.squares: Vector = np.zeros(len(variances))
+        self.evidence = 0.0  # the last solve's gain in log marginal likelihood over no term
 
     @abstractmethod
     def table(self, coefficients: Vector) -> Matrix:
@@ -62,10 +64,8 @@ class Smooth(ABC):
     def solve(self, sums: Matrix, dispersion: float) -> Step:
         """Return the step to the minimum, given the descent summed at the nodes."""
 
-    def learn(self, dispersion: float, pooled: Vector | float = 0.0, weight: float = 0.0) -> None:
-        """Update the variances, drawn towards `pooled` as by `weight` degrees of freedom."""
-        estimate = (self.squares + weight * pooled) / (self.freedom + weight + 1e-300)
-        self.variances = estimate + _LEAST_VARIANCE * dispersion
+    def learn(self, dispersion: float) -> None:
+        self.variances = estimate_variances([self], dispersion)
 
     @property
     def precision(self) -> Vector:
@@ -80,6 +80,12 @@ class Smooth(ABC):
         """Add the step's change in each row's score to `out`."""
         table = self.table(step.coefficients) + step.intercept
         interpolate(table, positions[self.first], positions[self.second], out)
+
+
+def estimate_variances(smooths: Sequence[Smooth], dispersion: float) -> Vector:
+    """MacKay's update, for smooths that share their variances."""
+    squares, freedom = sum(s.squares for s in smooths), sum(s.freedom for s in smooths)
+    return np.asarray(squares / (freedom + 1e-300) + _LEAST_VARIANCE * dispersion)
 
 
 class Levels(Smooth):
@@ -101,6 +107,9 @@ class Levels(Smooth):
         effects, trusted = inverse * (totals - mass * intercept), mass * inverse
         self.freedom[0] = max(trusted.sum() - trusted @ trusted / trusted.sum(), 1e-12)
         self.squares[0] = effects @ effects
+        self.evidence = (
+            effects**2 @ (mass + penalty) / dispersion - np.log1p(mass / penalty).sum()
+        ) / 2
         return Step(effects - self.coefficients, intercept)
 
 
@@ -111,7 +120,6 @@ class Surface(Smooth):
         (self._left, left), (self._right, right) = bases
         shape = len(self._left), len(self._right)
         super().__init__(first, second, shape, np.kron(left, right), variances)
-        self.evidence = 0.0  # the last solve's gain in log marginal likelihood over no term
 
     def table(self, coefficients: Vector) -> Matrix:
         return self._left @ coefficients.reshape(self._left.shape[1], -1) @ self._right.T
