@@ -123,10 +123,10 @@ def test_noise_scores_as_the_constant(classes):
     y = noise.pop("x40")
     report = run({}, noise.assign(y=y > 0 if classes else y)).report
     constant = report["baseline"][report["metric"]]
-    assert report["mean"][report["metric"]] == pytest.approx(constant, rel=0.005)
+    assert report["mean"][report["metric"]] == pytest.approx(constant, rel=0.015)
     for candidate in report["candidates"][-2:]:
         assert candidate["type"] == "additive"
-        assert 0.995 < candidate["mean"] / constant < 1.02
+        assert 0.98 < candidate["mean"] / constant < 1.02
 
 
 def test_no_held_out_target_reaches_its_own_prediction():

@@ -54,7 +54,7 @@ def test_positions_are_linear_between_knots_and_flat_past_them(values):
 @pytest.mark.parametrize("loss", [Squared(), Logistic(), Tweedie(1), Tweedie(2)], ids=repr)
 def test_sweeps_reach_the_penalised_minimum(loss, monkeypatch):
     """With the variances held still, and two columns correlated 0.98."""
-    monkeypatch.setattr(backfit, "_learn_variances", lambda smooths, dispersion: None)
+    monkeypatch.setattr(backfit, "_learn_variances", lambda *_: None)
     random = np.random.default_rng(0)
     numbers = random.normal(size=300) + 0.15 * random.normal(size=(2, 300))
     codes = random.integers(0, 4, (1, 300), np.int32)

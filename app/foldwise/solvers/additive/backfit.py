@@ -31,6 +31,8 @@ from foldwise.solvers.additive.smooths import (
 _FIRST_SHARE = 0.3
 # The k-th of m columns stands out if its evidence is this much more than log(m / k).
 _LEAST_EVIDENCE = 1.5
+# Until then each keeps its own variances, which start too small to show a column's evidence.
+_OWN_SWEEPS = 2
 # Under a link, curvatures are raised until no working residual exceeds this.
 _LARGEST_RESIDUAL = 4.0
 _LEAST_CURVATURE = 1e-9
@@ -92,7 +94,7 @@ class Backfit:
         output = self.outputs[place]
         working, value = self._linearise(place)
         if self._sweeps:
-            _learn_variances(output.smooths, working.dispersion)
+            _learn_variances(output.smooths, working.dispersion, self._sweeps > _OWN_SWEEPS)
         steps, changes = [], np.zeros((len(output.smooths), len(working.descent)), np.float32)
         for smooth, change in zip(output.smooths, changes, strict=True):
             if self.loss.link != "identity" or not self._sweeps:
@@ -166,7 +168,7 @@ def take_step(smooth: Smooth, step: Step, working: Working, change: Vector) -> N
     _subtract_product(working.descent, working.curvature, change)
 
 
-def _learn_variances(smooths: list[Smooth], dispersion: float) -> None:
+def _learn_variances(smooths: list[Smooth], dispersion: float, share: bool) -> None:
     """Columns with no more evidence than chance would give share their variances, as in a ridge.
 
     Many weak effects are then all kept, shrunk, and noise is shrunk to nothing. Each alone, most
@@ -174,7 +176,7 @@ def _learn_variances(smooths: list[Smooth], dispersion: float) -> None:
     """
     for smooth in smooths:
         smooth.learn(dispersion)
-    for kind in (Curve, Levels):
+    for kind in (Curve, Levels) if share else ():
         own = sorted((s for s in smooths if type(s) is kind), key=lambda s: -s.evidence)
         chance = _LEAST_EVIDENCE + np.log(len(own) / np.arange(1, len(own) + 1))
         clear = np.flatnonzero([smooth.evidence for smooth in own] > chance)
