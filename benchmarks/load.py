@@ -4,14 +4,13 @@
 and SeaweedFS, and all of it shares the machine with the clients.
 """
 
-import os
 import resource
 import socket
 import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -22,6 +21,11 @@ from benchmarks.harness import MissingPeer, Result, correlated, service, upload_
 from benchmarks.jobs import regression, svm_search
 from benchmarks.serving import RIDGE, load, named
 from benchmarks.uploads import ROWS_IN_100_MB, mixed_table, write_json
+from foldwise.settings import Settings
+from foldwise.storage.database import new_id
+from foldwise.storage.files import Draft, model_keys
+from foldwise.storage.models import insert_model
+from foldwise.storage.store import Store
 from tests.server import eventually, private_bytes, spawned_by
 from tests.service.backends import backends, cluster_settings
 from tests.service.support import find_program, listed
@@ -142,16 +146,24 @@ def busy():
         yield Result(work, grown / 1e6, target=BUDGET / 1e6, unit="MB", note=note)
 
 
+def _copy_model(server, model, names):
+    """Store a model again under each name, which is far quicker than training so many."""
+    with closing(Store(Settings(data_dir=server.data_dir))) as store:
+        stored = store.models.resolve(model)
+        with store.database.exclusive(changes_models=True) as connection:
+            for name in names:
+                draft = Draft(new_id("m"), stored.checksum, stored.summary)
+                for source, copy in zip(model_keys(model), model_keys(draft.id), strict=True):
+                    (server.data_dir / "blobs" / copy).hardlink_to(store.blobs.path(source))
+                insert_model(connection, draft, new_id("job"), name)
+
+
 def many_models():
-    """A catalog of 10,000 models, made by as many jobs. MODELS sets another number."""
-    count = int(os.environ.get("MODELS", MODELS))
-    x, y = regression(40, 2)
-    with service() as server, ThreadPoolExecutor(4) as clients:
-        spec = {"dataset": upload_arrays(server, x, y), "target": "y", "model": RIDGE}
-        names = [f"model-{number}" for number in range(count)]
-        list(
-            clients.map(lambda name: server.train(**spec, cv={"method": "none"}, name=name), names)
-        )
+    x, y = regression(200, 10)
+    with service() as server:
+        names = [f"model-{number}" for number in range(MODELS)]
+        model = server.train(dataset=upload_arrays(server, x, y), target="y", model=RIDGE)
+        _copy_model(server, model, names)
 
         def seconds(call, *arguments, **options):
             started = time.perf_counter()
@@ -163,15 +175,16 @@ def many_models():
 
         first = np.median(list(map(predict, names)))
         memory = private_bytes([server.process])
-        assert len(listed(server, "/models", limit=1000)) == count
+        assert len(listed(server, "/models", limit=1000)) == MODELS + 1
         timings = {
             "a model's first prediction": first,
+            "its next": np.median(list(map(predict, names[::10]))),
             "a page of the list": seconds(server.http.get, "/models"),
             "the first page in a browser": seconds(server.http.get, "/"),
             "moving an alias": seconds(server.http.put, "/aliases/a@b", json={"model": names[0]}),
         }
     for work, taken in timings.items():
-        yield Result(f"With {count:,} models loaded, {work}", taken, target=None, memory=memory)
+        yield Result(f"With {MODELS:,} models in use, {work}", taken, target=None, memory=memory)
 
 
 CASES = {"busy": busy, "many_models": many_models}

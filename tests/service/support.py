@@ -67,6 +67,8 @@ def results(server, model):
     """All that training found, without the ids and times that differ from run to run."""
     report = server.http.get(f"/models/{model}/cv-report").json()
     coefficients = server.http.get(f"/models/{model}").json()["coefficients"]
+    if next_spec := report["diagnosis"].get("next_spec"):
+        next_spec["dataset"] = None
     return report | {"model": None, "coefficients": coefficients}
 
 

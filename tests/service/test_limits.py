@@ -122,12 +122,10 @@ def test_a_json_file_is_held_to_the_json_limit(server):
 
 
 @pytest.mark.parametrize("path", ["/datasets", "/jobs"])
-@pytest.mark.parametrize("depth", [33, 4 * MIB])
+@pytest.mark.parametrize("depth", [300, MIB])
 def test_deep_json_is_refused(server, path, depth):
     body = b'{"rows":' + b"[" * (depth - 1) + b"]" * (depth - 1) + b"}"
-    answer = server.http.post(path, content=body)
-    assert answer.status_code in (413, 422)
-    assert "32" in refusal(answer, answer.status_code)
+    assert "200 levels" in refusal(server.http.post(path, content=body), 422, "json_too_deep")
 
 
 @pytest.mark.parametrize("as_json", [False, True])
