@@ -57,7 +57,10 @@ class Metric:
 
     def finish(self, mean: Matrix, variance: Callable[[], Matrix]) -> Matrix:
         """Turn mean losses into scores, given a way to the target's variance on the same rows."""
-        return mean ** (1 / self.exponent) if self.sign > 0 else 1 - mean
+        if self.sign < 0:
+            return 1 - mean
+        # Under leave-one-out, a needless copy of the scores is larger than the table.
+        return mean if self.exponent == 1 else mean ** (1 / self.exponent)
 
     def influence(self, scored: Scored) -> Vector:
         """Return one candidate's derivative by each row's weight, which gives standard errors."""

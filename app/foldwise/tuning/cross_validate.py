@@ -7,7 +7,7 @@ An engine fits paths of candidates on one fold at a time. The sweep keeps a plai
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,19 +36,17 @@ class Sweep:
 
     def scores(self, candidates: Sequence[Params]) -> Scores:
         """Fit and score these candidates on every fold."""
-        paths, folds = self.engine.paths(candidates), range(len(self.problem.folds))
-        self.fit(paths, folds)
-        columns = {key_of(candidate): column for column, candidate in enumerate(candidates)}
-        # By candidate, as leave-one-out in closed form has them: its scores outnumber the cells.
-        train, validation = np.empty((2, len(candidates), len(folds)))
-        converged = np.ones(len(candidates), bool)
-        for path in paths:
-            own = [columns[key_of(candidate)] for candidate in path]
-            for fold, fit in self._fits[_path_key(path)].items():
-                cells = own if self.engine.all_folds_at_once else (np.array(own), fold)
-                train[cells], validation[cells] = fit.train, fit.validation
-                converged[own] &= fit.converged
-        return Scores(train.T, validation.T, converged)
+        paths = self.engine.paths(candidates)
+        self.fit(paths, range(len(self.problem.folds)))
+        parts = [self._path_scores(path) for path in paths]
+        # Under leave-one-out, a needless copy of the scores is larger than the table.
+        if paths == [list(candidates)]:
+            return parts[0]
+        places = {key_of(own): place for place, own in enumerate(chain.from_iterable(paths))}
+        order = [places[key_of(candidate)] for candidate in candidates]
+        return Scores(
+            *(np.concatenate(own, axis=-1)[..., order] for own in zip(*parts, strict=True))
+        )
 
     def fit(self, paths: Sequence[Path], folds: Sequence[int]) -> None:
         """Fit these paths on whichever of these folds lack a result."""
@@ -116,6 +114,14 @@ class Sweep:
             return [fits[fold].models[place] for fold in sorted(fits)]
 
         return self.engine.report(candidates, selected, models)
+
+    def _path_scores(self, path: Path) -> Scores:
+        fits = self._places[key_of(path[0])][0]
+        if self.engine.all_folds_at_once:
+            return Scores(fits[0].train.T, fits[0].validation.T, fits[0].converged)
+        rows = [(fit.train, fit.validation, fit.converged) for _, fit in sorted(fits.items())]
+        train, validation, converged = map(np.array, zip(*rows, strict=True))
+        return Scores(train, validation, np.asarray(converged.all(axis=0)))
 
     def _own_fits(self, candidate: Params) -> list[PathFit]:
         fits, place = self._places.get(key_of(candidate), ({}, 0))

@@ -12,7 +12,7 @@ import numpy as np
 from foldwise.core.arrays import Indices, Matrix, Tensor, Vector
 from foldwise.core.compiler import compiled
 from foldwise.core.folds import Folds
-from foldwise.core.options import Params
+from foldwise.core.options import Params, group_by
 from foldwise.engines.base import Cost, Fit, Path, PathFit, Size
 from foldwise.engines.gram.engine import GramEngine
 from foldwise.engines.gram.moments import Centred
@@ -49,6 +49,10 @@ class LeaveOneOutEngine(GramEngine):
         return Cost(
             seconds + scores * _SECONDS_A_SCORE, memory + scores * _BYTES_A_SCORE, layout.size
         )
+
+    def paths(self, candidates: Sequence[Params]) -> list[Path]:
+        """The closed form takes the alphas in any order, so they keep the grid's."""
+        return group_by(candidates, self.layout)
 
     def prepare(self, paths: Sequence[Path], repeat: int) -> int:
         return 1

@@ -37,6 +37,6 @@ def gradient_at_zero(data: Centred) -> Vector:
 
 def _ridge(data: Centred, penalties: Sequence[Penalty]) -> Matrix:
     alphas, factors = np.array([penalty.ridge for penalty in penalties]), penalties[0].factors
-    if factors is None or not alphas[0]:
-        return data.spectrum(alphas[-1]).path(alphas)
-    return data.spectrum(alphas[-1] * factors.min(initial=1)).factored_path(alphas, factors)
+    if factors is None or not alphas.any():
+        return data.spectrum(alphas.min()).path(alphas)
+    return data.spectrum(alphas.min() * factors.min(initial=1)).factored_path(alphas, factors)

@@ -46,7 +46,8 @@ def elastic_net_path(
 ) -> LassoPath:
     """The penalties come strongest first, and share their factors and signs. `spread` is y'y."""
     weights = np.zeros(len(cross)) if start is None else start.copy()
-    l2, l1 = (np.array([own[part] for own in penalties], np.float64) for part in (0, 1))
+    l1 = np.array([own.lasso for own in penalties], np.float64)
+    l2 = np.array([own.ridge for own in penalties], np.float64)
     penalty = l1, l2, *penalties[0].vectors(len(cross))
     path = LassoPath(np.empty((len(l1), len(cross))), np.empty(len(l1), bool))
     _follow(gram, cross, spread, *penalty, tolerance, weights, cross - gram @ weights, *path)
