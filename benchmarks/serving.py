@@ -153,6 +153,22 @@ def linear():
         yield from compare("Predict 1,000 rows", server, peer, many, 2)
 
 
+def named_numbers():
+    """The peer gets its quickest request, a matrix, and serves the linear model both times."""
+    x, y = correlated(2000, 24)
+    curved = y + np.sin(2 * x).sum(axis=1) + x[:, 0] * x[:, 1] + np.tanh(x[:, 2:5].prod(axis=1)) * 3
+    models = {"ridge": (RIDGE, 6), "additive": ({"type": "additive"}, 4)}
+    models["additive with a kernel part"] = {"type": "additive", "kernel": True}, 4
+    with service() as server, mlserver(make_pipeline(StandardScaler(), Ridge()).fit(x, y)) as url:
+        dataset, peer = upload_arrays(server, x, curved), load(url + INFER, matrix_body(x[:1]))
+        for name, (model, target) in models.items():
+            server.train(dataset=dataset, target="y", name="bench", model=model)
+            ours = load(f"{server.url}/predict?model=bench", named(x[0]))
+            rates = ours.rate, "MLServer", peer.rate, target, "requests/s"
+            note = f"p99 {ours.tail}; the peer's {peer.tail}"
+            yield Result(f"Predict 1 row of 24 named numbers, {name}", *rates, note=note)
+
+
 def messy():
     frame = messy_frame(2000)
     estimator = pipeline(frame, Ridge()).fit(frame.drop(columns="y"), frame["y"])
@@ -218,6 +234,7 @@ def large_file():
 
 CASES = {
     "linear": linear,
+    "named_numbers": named_numbers,
     "messy": messy,
     "kernel": kernel,
     "while_training": while_training,

@@ -1,10 +1,10 @@
 """A caller's table, in whatever form, or a job's spec, as a request's body."""
 
-import io
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import orjson
@@ -41,7 +41,7 @@ def body_of(table: Table, features: Features | None = None) -> Content:
     if isinstance(table, str | os.PathLike):
         return readable(table)
     if _is_sparse(table):
-        return _arrow_bytes(_as_arrow(table, features))
+        return _arrow_stream(_as_arrow(table, features))
     if isinstance(table, Mapping) and not any(getattr(v, "ndim", 0) for v in table.values()):
         return encode(table)  # One of the service's JSON tables, a dict of lists, or one row.
     if _is_records(table):
@@ -52,7 +52,7 @@ def body_of(table: Table, features: Features | None = None) -> Content:
         with suppress(InvalidInput):  # Arrow knows more types of cell.
             names, rows = list(map(str, table.columns)), table.to_numpy(object).tolist()
             return encode([dict(zip(names, row, strict=True)) for row in rows])
-    return _arrow_bytes(_as_arrow(table, features))
+    return _arrow_stream(_as_arrow(table, features))
 
 
 def labelled_body(
@@ -72,7 +72,7 @@ def labelled_body(
     if len(values := _column(name, target)) != len(arrow):
         detail = f"The table has {len(arrow):,} rows, but the target has {len(values):,} values."
         raise InvalidInput("invalid_table", detail)
-    return _arrow_bytes(arrow.append_column(name, values)), name
+    return _arrow_stream(arrow.append_column(name, values)), name
 
 
 def spec_body(spec: dict[str, Any], target: object) -> bytes:
@@ -194,13 +194,14 @@ def _is_gap(cell: object) -> bool:
     return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
 
 
-def _arrow_bytes(table: Any) -> bytes:
+def _arrow_stream(table: Any) -> list[memoryview]:
     import pyarrow as pa
 
-    sink = io.BytesIO()
+    pieces: list[memoryview] = []
+    sink = SimpleNamespace(write=lambda piece: pieces.append(memoryview(piece)), closed=False)
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
-    return sink.getvalue()
+    return pieces
 
 
 def _plain(value: Any) -> object:

@@ -15,7 +15,7 @@ from foldwise.client.files import Content
 from foldwise.errors import FoldwiseError, InvalidInput, Unavailable
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_SENT_AT_ONCE = 2**20
+_SENT_AT_ONCE = 2**19
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 # After these the service has done nothing. After the others it may have.
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
@@ -109,16 +109,34 @@ class Connection:
             def opened(content: Content) -> Any:
                 if isinstance(content, Path):
                     return files.enter_context(content.open("rb"))
-                # Given long bytes, httpx copies all that is left of them after each write.
-                return io.BytesIO(content) if len(content) > _SENT_AT_ONCE else content
+                return io.BytesIO(b"".join(content) if isinstance(content, list) else content)
 
-            if body is not None:
+            if isinstance(body, Path):
                 request["content"] = opened(body)
+            elif body is not None:
+                pieces = body if isinstance(body, list) else [memoryview(body)]
+                length = {"Content-Length": str(sum(map(len, pieces)))}
+                request |= {
+                    "content": _chunks(pieces),
+                    "headers": request.get("headers", {}) | length,
+                }
             if form:
                 request["files"] = {name: (name, opened(part)) for name, part in form.items()}
             given = {name: value for name, value in (params or {}).items() if value is not None}
             built = self._http.build_request(method, path, params=given, **request)
             return self._http.send(built, stream=True)
+
+
+def _chunks(pieces: list[memoryview]) -> Iterator[bytes]:
+    """Join small pieces and cut long ones, of which httpx copies the rest after each write."""
+    held, size = list[memoryview](), 0
+    for piece in pieces:
+        for start in range(0, len(piece), _SENT_AT_ONCE):
+            held.append(piece[start : start + _SENT_AT_ONCE])
+            if (size := size + len(held[-1])) >= _SENT_AT_ONCE:
+                yield b"".join(held)
+                held, size = [], 0
+    yield b"".join(held)
 
 
 def _checked(url: str) -> httpx.URL:

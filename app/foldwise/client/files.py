@@ -9,7 +9,8 @@ from typing import IO
 
 from foldwise.errors import InvalidInput
 
-Content = bytes | Path
+# A list holds views of the caller's own arrays, to be sent end to end without a copy.
+Content = bytes | Path | list[memoryview]
 Destination = str | os.PathLike[str] | IO[bytes]
 
 

@@ -23,10 +23,10 @@ MOST_VALUES = 20_000_000
 def describe_decision(model: Model, has_distances: bool) -> Document:
     """Return `numbers`, `terms` and `decision`."""
     values = model.values
-    if isinstance(model.explainer, AdditivePredictor):
+    if isinstance(model.predictor, AdditivePredictor):
         sourced = (group for group, _ in model.encoder.layout.sourced_groups)
         terms = [term for group in sourced for term in group.describe(model.encoder)]
-        return {"numbers": [], "terms": terms, "decision": _additive(model.explainer.fit, model)}
+        return {"numbers": [], "terms": terms, "decision": _additive(model.predictor.fit, model)}
     if isinstance(FAMILIES[model.type], LinearFamily):
         planes = [_plane(own, has_distances) for own in values["coefficients"]]
         return model.encoder.describe() | {"decision": {"kind": "linear", "machines": planes}}

@@ -76,12 +76,12 @@ class Model:
         return self.encoder.layout.schema
 
     @cached_property
-    def _predictor(self) -> Callable[[Block], Decision]:
+    def predictor(self) -> Callable[[Block], Decision]:
         return FAMILIES[self.type].predictor(self.encoder, self.values)
 
     def decision(self, block: Block) -> Decision:
         """Return the rows' outputs, with their offsets."""
-        decision = self._predictor(block)
+        decision = self.predictor(block)
         if not self.schema.offsets:
             return decision
         assert block.offset is not None
@@ -91,7 +91,7 @@ class Model:
     def explainer(self) -> Explainer | None:
         if isinstance(FAMILIES[self.type], LinearFamily):
             return LinearExplainer(self.encoder, np.asarray(self.values["coefficients"], float))
-        return self._predictor if isinstance(self._predictor, Explainer) else None
+        return self.predictor if isinstance(self.predictor, Explainer) else None
 
     @cached_property
     def readout(self) -> Readout:

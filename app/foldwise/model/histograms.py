@@ -52,13 +52,28 @@ def count(values: Matrix, edges: Matrix) -> Indices:
 
 def shift(old: Indices, new: Indices) -> Shift:
     """Compare counts of shape (..., bins), by the G-test."""
-    counts = np.array([old, new], np.float64)
-    sizes = counts.sum(axis=-1, keepdims=True)
-    shares, pooled = counts / sizes, counts.sum(axis=0) / sizes.sum(axis=0)
-    distance = np.sqrt(np.square(np.diff(np.sqrt(shares), axis=0)[0]).sum(axis=-1) / 2)
-    statistic = 2 * (sizes * special.rel_entr(shares, pooled)).sum(axis=(0, -1))
-    freedom = np.maximum(np.count_nonzero(pooled, axis=-1) - 1, 1)
-    return Shift(distance, special.chdtrc(freedom, np.maximum(statistic, 0)))
+    both = np.array([old, new], np.float64).reshape(2, -1, old.shape[-1])
+    distance, statistic, freedom = _compare(both[0], both[1]).reshape(3, *old.shape[:-1])
+    return Shift(distance, special.chdtrc(freedom, statistic))
+
+
+@compiled
+def _compare(old: Matrix, new: Matrix) -> Matrix:
+    """Return each row's distance, G statistic and degrees of freedom."""
+    out = np.zeros((3, len(old)))
+    for j in range(len(old)):
+        m, n = old[j].sum(), new[j].sum()
+        squares = statistic = filled = 0.0
+        for place in range(old.shape[1]):
+            a, b = old[j, place], new[j, place]
+            pooled = (a + b) / (m + n)
+            squares += (np.sqrt(a / m) - np.sqrt(b / n)) ** 2
+            statistic += a * np.log(a / m / pooled) if a else 0.0
+            statistic += b * np.log(b / n / pooled) if b else 0.0
+            filled += pooled > 0
+        out[0, j], out[1, j] = np.sqrt(squares / 2), max(2 * statistic, 0.0)
+        out[2, j] = max(filled - 1, 1.0)
+    return out
 
 
 @compiled

@@ -17,7 +17,7 @@ from foldwise.model.sensitivity import term_sensitivities
 from foldwise.terms.block import Block
 from foldwise.terms.design import Design
 
-_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 4000, 200, 200_000
+_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 4000, 128, 120_000
 # A kernel's prediction of a row costs about what training on it did, so it predicts this share.
 _KERNEL_SHARE = 0.05
 

@@ -11,6 +11,7 @@ from pydantic import Field
 from foldwise.core.arrays import Indices, Matrix, cut
 from foldwise.core.machine import cores
 from foldwise.core.threads import ThreadPool
+from foldwise.engines.additive.predictor import AdditivePredictor
 from foldwise.errors import InvalidInput, Notice
 from foldwise.metrics.scoring import Scoring
 from foldwise.model.answers import Evaluation
@@ -90,12 +91,7 @@ class Predictor:
         # The fit's arrays count twice, since a family may keep them in a second layout.
         arrays = _array_bytes(plain) + _array_bytes(plain["values"])
         self.size = _BYTES_A_MODEL + arrays + _BYTES_A_CHARACTER * len(plain["columns"])
-        # A row's prediction reads each of the fit's numbers once, and writes each term thrice;
-        # but of the coefficients of levels and words it reads only its own.
-        layout, values = model.encoder.layout, plain["values"]
-        absent = max(1 - layout.present / max(layout.size, 1), 0)
-        unread = absent * _array_bytes(values.get("coefficients"))
-        self._bytes_a_row = _array_bytes(values) - unread + 24 * layout.present
+        self._bytes_a_row = _bytes_a_row(model)
         # This loads the compiled kernels now, which on the event loop would stall every request.
         with np.errstate(all="ignore"):
             outputs, distances = model.decision(blank := model.schema.blank(1))
@@ -105,7 +101,9 @@ class Predictor:
         for source in model.schema.sparse:
             source.read(pa.chunked_array([], model.schema.columns[source.column].field().type))
         if model.profile:
-            Tally(self._reference).add(blank, outputs)
+            tally = Tally(self._reference)
+            tally.add(blank, outputs)
+            tally.drift()
 
     def is_quick(self, rows: int, asked: Asked = USUAL) -> bool:
         explained = _BYTES_AN_EXPLAINED_CELL * self._explained_cells(asked) if asked.explain else 0
@@ -299,6 +297,20 @@ def _read(
     elif isinstance(source, np.ndarray):
         source = pa.table(list(source.T), names=[column.name for column in columns])
     return read_as(source, columns, reading.options, reading.limits, surprises.set_aside, kept)
+
+
+def _bytes_a_row(model: Model) -> float:
+    """A prediction reads each of the fit's numbers once, and writes each term thrice.
+
+    But of the coefficients of levels and words, or an additive model's tables, it reads its own.
+    """
+    layout, values = model.encoder.layout, model.values
+    unread = max(1 - layout.present / max(layout.size, 1), 0) * _array_bytes(
+        values.get("coefficients")
+    )
+    if isinstance(model.predictor, AdditivePredictor):
+        unread += model.predictor.unread_bytes
+    return _array_bytes(values) - unread + 24 * layout.present
 
 
 def _array_bytes(value: object) -> int:

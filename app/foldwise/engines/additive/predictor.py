@@ -13,6 +13,9 @@ from foldwise.terms.block import Block
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.schema import Schema
 
+# Looking a row up in a table takes about as long as reading this many bytes in turn.
+_BYTES_A_TABLE = 64
+
 
 def column_sources(schema: Schema, width: int) -> list[int]:
     """Return the source of each column of a fit, as a place among numbers, categories and sparse.
@@ -44,6 +47,15 @@ class AdditivePredictor:
         if fit.kernel:
             out[:, -1] = fit.kernel.predict(positions, fit.smooth_scores(positions))
         return out
+
+    @property
+    def unread_bytes(self) -> int:
+        """How much of the fit a row leaves alone: most of each table, and all but two cells."""
+        unread = self.fit.smooths.values.nbytes - _BYTES_A_TABLE * len(self.fit.outputs)
+        if self.fit.kernel:
+            cells = self.fit.kernel.cells
+            unread += cells.landmarks[2:].nbytes + cells.coefficients[2:].nbytes
+        return max(unread, 0)
 
     def knots(self, number: int) -> Vector:
         knots = self.fit.nodes.knots_of(number)
