@@ -181,7 +181,9 @@ def many_models():
             "its next": np.median(list(map(predict, names[::10]))),
             "a page of the list": seconds(server.http.get, "/models"),
             "the first page in a browser": seconds(server.http.get, "/"),
-            "moving an alias": seconds(server.http.put, "/aliases/a@b", json={"model": names[0]}),
+            "moving an alias": seconds(
+                server.http.put, "/aliases/model-0@live", json={"model": "model-0"}
+            ),
         }
     for work, taken in timings.items():
         yield Result(f"With {MODELS:,} models in use, {work}", taken, target=None, memory=memory)
