@@ -13,6 +13,7 @@ MODULES = (
     "regression",
     "classifiers",
     "counts",
+    "sparse",
     "kernels",
     "diagnostics",
     "serving",

@@ -6,9 +6,14 @@ doubles <- function(name) {
   readBin(path, "double", file.size(path) / 8)
 }
 y <- doubles("y")
-x <- matrix(doubles("x"), nrow = length(y))
 sparse <- as.logical(arguments[4])
-if (sparse) x <- as(x, "CsparseMatrix")
+x <- if (sparse) {
+  starts <- doubles("starts")
+  shape <- c(length(y), length(starts) - 1)
+  sparseMatrix(i = doubles("rows"), p = starts, x = doubles("x"), dims = shape)
+} else {
+  matrix(doubles("x"), nrow = length(y))
+}
 family <- if (arguments[2] == "gamma") Gamma(link = "log") else arguments[2]
 folds <- doubles("folds")
 lambdas <- doubles("lambdas")

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from benchmarks.harness import MissingPeer, Timed
 
@@ -19,7 +20,11 @@ def cv_glmnet(x, y, folds, lambdas, l1_ratio=1.0, family="gaussian", sparse=Fals
     if not (rscript := shutil.which("Rscript")):
         raise MissingPeer("put Rscript, with glmnet and doParallel, on the PATH")
     with tempfile.TemporaryDirectory() as folder:
-        for name, values in {"x": x.T, "y": y, "folds": folds + 1, "lambdas": lambdas}.items():
+        files = {"y": y, "folds": folds + 1, "lambdas": lambdas}
+        if sparse:
+            x = csc_array(x)
+            files |= {"rows": x.indices + 1, "starts": x.indptr}
+        for name, values in (files | {"x": x.data if sparse else x.T}).items():
             np.ascontiguousarray(values, np.float64).tofile(Path(folder, name))
         command = [rscript, Path(__file__).with_suffix(".R"), folder, family, str(l1_ratio)]
         command.append(str(sparse).upper())

@@ -1,7 +1,7 @@
 """Any linear model on sparse terms. A fold's rows are encoded once, and serve every path."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -26,8 +26,6 @@ from foldwise.terms.sparse import largest
 # A large table's fold scores then have about four digits, far more than its folds agree on.
 _SMALL_TOLERANCES, _LARGE_TOLERANCES = (1e-11, 1e-13), (1e-4, 1e-7)
 _LARGE_VALUES = 300_000
-# A lone lasso is approached through stronger ones, each this share of the one before.
-_APPROACH, _MOST_APPROACH_STEPS = 0.4, 15
 # The report needs only a fold's largest weights.
 _KEPT_WEIGHTS = 5000
 # With this many level terms, no number of dense ones makes the dense engines the quicker.
@@ -124,14 +122,9 @@ class SparseEngine(LinearEngine):
 
     def _follow(self, training: Training, path: Path, final: bool) -> Iterator[Minimum]:
         penalties = self.penalties(path, float(training.weights.sum()))
-        first, approach = penalties[0], list[Penalty]()
-        if first.lasso:
-            top = training.largest_useful_lasso(first) / first.lasso
-            factors = top * _APPROACH ** np.arange(1, _MOST_APPROACH_STEPS)
-            approach = [first.scaled(factor) for factor in factors[factors * _APPROACH > 1]]
         large = stored_values(training.encoder.layout, self.problem.design.size) >= _LARGE_VALUES
         tolerance = (_LARGE_TOLERANCES if large else _SMALL_TOLERANCES)[final]
-        return islice(training.follow(approach + penalties, tolerance), len(approach), None)
+        return training.follow(penalties, tolerance)
 
 
 class SparseMarginEngine(SparseEngine):

@@ -75,8 +75,8 @@ class Training:
             yield Minimum(coefficients, scores, converged)
 
     def largest_useful_lasso(self, penalty: Penalty) -> float:
-        gradients = (o.quadratic(o.intercept_only()).gradient for o in self.objectives().values())
-        return max((penalty.largest_useful_lasso(own[1:].T) for own in gradients), default=0.0)
+        each = (own.largest_useful_lasso(penalty) for own in self.objectives().values())
+        return max(each, default=0.0)
 
     def _classes(self) -> Indices:
         return np.flatnonzero(np.bincount(self.problem.labels[self.rows]))

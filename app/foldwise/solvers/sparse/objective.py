@@ -7,6 +7,7 @@ import numpy as np
 
 from foldwise.core.arrays import Matrix, Vector
 from foldwise.losses import Derivatives, Loss
+from foldwise.penalties import Penalty
 from foldwise.solvers.sparse.rows import Rows
 from foldwise.solvers.sparse.steps import Quadratic
 
@@ -33,6 +34,9 @@ class Objective:
         coefficients[0] = self.loss.best_constant(self.target, self.weights, self.offset)
         offset = np.zeros(self.rows.size) if self.offset is None else self.offset
         return self.at(coefficients, coefficients[0, :, None] + offset)
+
+    def largest_useful_lasso(self, penalty: Penalty) -> float:
+        return penalty.largest_useful_lasso(self.quadratic(self.intercept_only()).gradient[1:].T)
 
     def quadratic(self, point: Point) -> Quadratic:
         curvature = shares = point.loss.curvature

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from foldwise.core.arrays import Matrix
 from foldwise.penalties import Penalty
 from foldwise.solvers.sparse.dual import Dual
@@ -12,6 +14,8 @@ from foldwise.solvers.sparse.steps import Step
 
 # A fit that can reach a loss of 0 has converged at this share of the constant's.
 _NEGLIGIBLE = 1e-6
+# A lone lasso is approached through stronger ones, each this share of the one before.
+_APPROACH, _MOST_APPROACH_STEPS, _ROUGH_TOLERANCE = 0.4, 15, 1e-2
 
 
 class Minimum(NamedTuple):
@@ -26,6 +30,8 @@ def follow(
     """Take one mix of L1 and L2 from the strongest down, to within a share of each objective."""
     point = before = objective.intercept_only()
     floor = _NEGLIGIBLE * point.loss.value
+    for penalty in _approach(objective, penalties[0]):
+        point = Newton(objective, penalty).minimise(point, _ROUGH_TOLERANCE, floor)[0]
     dual = Dual(objective, point) if Dual.suits(objective, penalties[0]) else None
     for penalty in penalties:
         trend = Step(point.coefficients - before.coefficients, point.scores - before.scores)
@@ -41,3 +47,11 @@ def follow(
             point.coefficients[0] -= (mean := point.coefficients[0].mean())
             point.scores[:] -= mean
         yield Minimum(point.coefficients.T, point.scores, converged)
+
+
+def _approach(objective: Objective, first: Penalty) -> list[Penalty]:
+    if not first.lasso:
+        return []
+    top = objective.largest_useful_lasso(first) / first.lasso
+    factors = top * _APPROACH ** np.arange(1, _MOST_APPROACH_STEPS)
+    return [first.scaled(factor) for factor in factors[factors * _APPROACH > 1]]

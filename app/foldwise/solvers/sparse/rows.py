@@ -6,6 +6,7 @@ line. Values for each row have shape (width, rows), as the losses give them.
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,11 @@ class Rows:
         columns = self.matrix.to_scipy(self.terms).tocsc()
         return columns.indptr.astype(np.uint64), columns.indices.astype(np.uint32), columns.data
 
+    @cached_property
+    def _rough(self) -> tuple[Indices, Indices, Vector]:
+        """The Hessian only steers, so single precision serves, and is fetched a quarter quicker."""
+        return *self.arrays[:2], self.matrix.values.astype(np.float32)
+
     def scores(self, coefficients: Matrix) -> Matrix:
         """Return (X @ coefficients).T."""
         out = np.empty((coefficients.shape[1], self.size))
@@ -45,19 +51,23 @@ class Rows:
     def sums(self, gradient: Matrix, curvature: Matrix) -> tuple[Matrix, Matrix]:
         """Return X.T @ gradient.T and (X²).T @ curvature.T: the gradient and Hessian's diagonal."""
         width = len(gradient)
-        both = self._total(_sums, 2 * width, gradient, curvature)
+        both = self._total(_sums, self.arrays, 2 * width, gradient, curvature)
         return both[:, :width].copy(), both[:, width:].copy()
 
     def hessian_times(self, curvature: Matrix, shares: Matrix, vector: Matrix) -> Matrix:
         """A row's Hessian is diag(curvature) - curvature sharesᵀ, and one output has no shares."""
         if vector.shape[1] == 1:
-            return self._total(_hessian_times, 1, curvature[0], vector[:, 0])
-        return self._total(_coupled_hessian_times, vector.shape[1], curvature, shares, vector)
+            return self._total(_hessian_times, self._rough, 1, curvature[0], vector[:, 0])
+        return self._total(
+            _coupled_hessian_times, self._rough, len(shares), curvature, shares, vector
+        )
 
-    def _total(self, kernel: Callable[..., None], width: int, *arguments: Matrix) -> Matrix:
+    def _total(
+        self, kernel: Callable[..., None], arrays: Any, width: int, *arguments: Matrix
+    ) -> Matrix:
         def add_up(part: slice) -> Matrix:
             out = np.zeros((self.terms, width))
-            kernel(*self.arrays, part.start, part.stop, *arguments, out)
+            kernel(*arrays, part.start, part.stop, *arguments, out)
             return out
 
         total, *others = self._pool.map(add_up, self._parts)

@@ -47,6 +47,8 @@ def conjugate_gradients(model: Quadratic, l2: Matrix, slack: float) -> Step:
         fall += gain
         if iteration * gain <= slack * fall:
             break
+    if not np.isfinite(size):  # After an overflow, a step of 0 would pass for the minimum.
+        step[:] = np.nan
     return Step(step, model.rows.scores(step))
 
 
@@ -100,7 +102,7 @@ def _advance(
     for j in range(len(p)):
         hp[j] += ridge[j] * p[j]
         curvature += p[j] * hp[j]
-    if not curvature > 0:
+    if curvature <= 0:
         return 0.0, 0.0
     length, new_size = size / curvature, 0.0
     for j in range(len(p)):
