@@ -94,7 +94,8 @@ def lasso():
 def growth():
     model = {"type": "logistic", "C": COSTS.tolist()}
     small, large = (sparse_job(*documents(rows)[1:], model) for rows in (ROWS // 2, 5 * ROWS))
-    note = f"{large.seconds / small.seconds:.1f}x the time of a tenth, which takes {small.memory / 1e6:,.0f} MB"
+    times = large.seconds / small.seconds
+    note = f"{times:.1f}x the time of a tenth of them, which take {small.memory / 1e6:,.0f} MB"
     work = f"Logistic, sparse, {5 * ROWS:,} rows"
     yield Result(work, large.seconds, target=12 * small.seconds, memory=large.memory, note=note)
 

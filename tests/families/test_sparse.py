@@ -132,8 +132,8 @@ def test_refusals(spec, code):
     assert caught.value.code == code
 
 
-def test_hundreds_of_levels_each_get_a_term_by_default():
-    frame = ratings()
+def test_every_level_gets_a_term_by_default():
+    frame = ratings(levels=1200)
     trained = run({"model": {"type": "ridge", "alpha": 0.5}} | KFOLD, frame)
     np.testing.assert_allclose(fold_scores(trained)[0], oracle(frame, Ridge(0.5))[0], rtol=1e-6)
     assert len(coefficients(trained)) == 2 + frame["who"].nunique()

@@ -28,8 +28,9 @@ _SMALL_TOLERANCES, _LARGE_TOLERANCES = (1e-11, 1e-13), (1e-4, 1e-7)
 _LARGE_VALUES = 300_000
 # The report needs only a fold's largest weights.
 _KEPT_WEIGHTS = 5000
-# With this many level terms, no number of dense ones makes the dense engines the quicker.
-_MANY_LEVELS = 1000
+# The dense engines are the quicker, and do not mind correlated terms, until there are this many
+# level terms, or their cross-products over the rows come to this many.
+_MANY_LEVELS, _MANY_PRODUCTS = 1000, 2e10
 
 
 class SparseEngine(LinearEngine):
@@ -42,7 +43,9 @@ class SparseEngine(LinearEngine):
         if all(category.size <= FEW_LEVELS for category in size.schema.categories):
             return False
         layout = Layout(size.schema, degree=max(options.axes()["degree"]))
-        many = layout.levels.size > min(layout.dense, _MANY_LEVELS)
+        levels = layout.levels.size
+        costly = levels > layout.dense and size.rows * levels**2 > _MANY_PRODUCTS
+        many = costly or levels > _MANY_LEVELS
         return many and not size.leave_one_out and cls.takes_text(options)
 
     @classmethod

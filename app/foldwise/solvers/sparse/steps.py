@@ -8,11 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.core.arrays import Indices, Matrix, Vector
+from foldwise.core.arrays import Indices, Mask, Matrix, Vector
 from foldwise.core.compiler import compiled
 from foldwise.solvers.sparse.rows import Rows
 
 _MOST_ITERATIONS = 1000
+# Correlated terms make coordinate descent crawl. After so many cycles, conjugate gradients move the
+# weights that are not 0, with this share of their diagonal added, since they may be dependent.
+_MOST_CYCLES, _DAMPING = 15, 1e-7
+# The shares of that move to try, each cut off where a weight would change its sign.
+_SHARES = (1.0, 0.3, 0.1)
 # The preconditioner evens out one term for so many rows.
 _ROWS_A_TERM = 10
 # At least so many weights may leave 0 in one step, and else as many as have left it already.
@@ -35,7 +40,12 @@ class Step(NamedTuple):
 
 
 def conjugate_gradients(model: Quadratic, l2: Matrix, slack: float) -> Step:
-    inverse = 1 / _preconditioner(model)
+    step = _solve(model, l2, 1 / _preconditioner(model), slack)
+    return Step(step, model.rows.scores(step))
+
+
+def _solve(model: Quadratic, l2: Matrix, inverse: Matrix, slack: float) -> Matrix:
+    """A weight stays where it is if `inverse`, the preconditioner's, is 0 for it."""
     step, residual = np.zeros_like(inverse), -model.gradient
     direction = residual * inverse
     size, fall = float(np.vdot(residual, direction)), 0.0
@@ -49,7 +59,7 @@ def conjugate_gradients(model: Quadratic, l2: Matrix, slack: float) -> Step:
             break
     if not np.isfinite(size):  # After an overflow, a step of 0 would pass for the minimum.
         step[:] = np.nan
-    return Step(step, model.rows.scores(step))
+    return step
 
 
 def coordinate_descent(
@@ -63,14 +73,39 @@ def coordinate_descent(
     if len(entering) > (most := max(len(active), _FEWEST_ENTERING)):
         gains = np.square(excess[entering]) / (model.diagonal.ravel()[entering] + 1e-300)
         entering = entering[np.argpartition(-gains, most)[:most]]
-    step = _descend(
+    step, finished = _descend(
         model.rows.by_term,
         np.sort(np.concatenate([active, entering])),
         (model.gradient, model.diagonal, model.curvature, model.shares),
         (current, l1, l2, signs),
         slack,
     )
+    if not finished:
+        free = (l1 == 0) & (signs[:, None] == 0)
+        point = current + step
+        # In this order, a weight that was brought to 0 is exactly 0.
+        step = (point + _within_signs(model, point, step, free, l1, l2, slack)) - current
     return Step(step, model.rows.scores(step))
+
+
+def _within_signs(
+    model: Quadratic, point: Matrix, step: Matrix, free: Mask, l1: Matrix, l2: Matrix, slack: float
+) -> Matrix:
+    """Return a further move from the step's end. While no sign changes, the L1 part is linear."""
+
+    def curved(move: Matrix) -> Matrix:
+        return model.rows.hessian_times(model.curvature, model.shares, move) + l2 * move
+
+    gradient = model.gradient + curved(step) + l1 * np.sign(point)
+    inverse = (free | (point != 0)) / _preconditioner(model)
+    move = _solve(model._replace(gradient=gradient), l2 + _DAMPING * model.diagonal, inverse, slack)
+    crossing = ~free & (abs(move) > abs(point)) & (move * point < 0)
+    safe = float((-point[crossing] / move[crossing]).min(initial=1.0))
+    for share in (*(own for own in _SHARES if own > safe), safe):
+        cut = np.where(crossing & (share * abs(move) >= abs(point)), -point, share * move)
+        if share == safe or np.vdot(gradient + curved(cut) / 2, cut) < 0:
+            break
+    return cut
 
 
 def _preconditioner(model: Quadratic) -> Matrix:
@@ -121,15 +156,15 @@ def _descend(
     model: tuple[Matrix, Matrix, Matrix, Matrix],
     weights: tuple[Matrix, Matrix, Matrix, Vector],
     slack: float,
-) -> Matrix:
-    """Cycle over the `working` places of the flattened weights, and return the step."""
+) -> tuple[Matrix, bool]:
+    """Cycle over the `working` places of the flattened weights; say too if that was enough."""
     starts, rows, values = columns
     gradient, diagonal, curvature, shares = model
     current, l1, l2, signs = weights
     width, step, fall = len(curvature), np.zeros_like(current), 0.0
     # The step's scores times the curvature; and for classes, those scores averaged by the shares.
     pulls, means = np.zeros_like(curvature), np.zeros(curvature.shape[1])
-    for iteration in range(1, _MOST_ITERATIONS):
+    for iteration in range(1, _MOST_CYCLES + 1):
         gain = 0.0
         for place in working:
             j, k = place // width, place % width
@@ -156,5 +191,5 @@ def _descend(
                         means[rows[entry]] += change * values[entry] * shares[k, rows[entry]]
         fall += gain
         if iteration * gain <= slack * fall:
-            break
-    return step
+            return step, True
+    return step, False
