@@ -81,6 +81,17 @@ def test_fold_scores_are_scikit_learns(large, error, monkeypatch):
         np.testing.assert_allclose(found, expected, rtol=error)
 
 
+def test_a_lasso_converges_beside_correlated_numbers():
+    x, y = sparse_problem(columns=40)
+    noise = np.random.default_rng(1).normal(size=(12, len(y)))
+    twins = {f"t{j}": y + noise[0] + 0.01 * noise[j] for j in range(1, 12)}
+    frame = pd.DataFrame({"y": y, **twins} | {f"x{j}": own for j, own in enumerate(x.T.toarray())})
+    spec = {"model": {"type": "lasso", "alpha": [1e-4, 1e-2]}} | KFOLD
+    found = run(spec, sparse_table(x, y, **twins))
+    np.testing.assert_allclose(fold_scores(found), fold_scores(run(spec, frame)), rtol=1e-3)
+    assert "not_converged" not in warning_codes(found)
+
+
 def test_least_squares_with_no_penalty():
     x, y = sparse_problem(rows=400, columns=30)
     table = sparse_table(x, y)

@@ -34,6 +34,13 @@ def test_sentences_are_text_however_often_they_repeat():
         assert (table.types, table.warnings) == ({"x": "text"}, {})
 
 
+def test_short_titles_are_text_unless_each_repeats():
+    random = np.random.default_rng(0)
+    titles = [" ".join(random.choice(WORDS, 3)) for _ in range(100)]
+    assert one_column(*titles, *["Untitled"] * 40).types == {"x": "text"}
+    assert one_column(*titles * 5).types == {"x": "category"}
+
+
 def test_a_few_long_labels_are_a_category():
     labels = ["Neither agree nor disagree at all", "I agree with most of it", "I do not know"]
     assert one_column(*labels * 20).types == {"x": "category"}

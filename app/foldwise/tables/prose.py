@@ -1,7 +1,7 @@
 """What a word is, and whether a column holds free text rather than ids or labels."""
 
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -19,9 +19,9 @@ _LETTERS = regex.compile(r"\p{L}\p{M}*\p{L}")
 _SAMPLE, _SAMPLE_CHARACTERS = 200, 10_000
 # "Order 66", "Ada Lovelace" and an e-mail address stay below this.
 _FEWEST_WORDS = 2.5
-# Cells that repeat are labels, such as "Neither agree nor disagree", unless they are this long on
-# average and the distinct ones hold this many words in all.
-_LABEL_WORDS, _ALL_LABELS_WORDS = 4, 200
+# Cells that repeat so often are labels, such as "Agree a little", unless they are this long on
+# average. So are any whose distinct ones hold fewer words than this in all.
+_LABEL_REPEATS, _LABEL_WORDS, _ALL_LABELS_WORDS = 2, 4, 200
 
 
 def words_of(text: str) -> list[str]:
@@ -47,11 +47,15 @@ def is_free_text(sample: Sequence[str]) -> bool:
     return _mean_words(sample) >= _FEWEST_WORDS
 
 
-def are_sentences(levels: Collection[str]) -> bool:
-    """Whether a column's distinct cells are free text, however often they repeat."""
+def are_sentences(levels: Mapping[str, int]) -> bool:
+    """Whether a column's distinct cells, given with their counts, are free text."""
     sample = islice(levels, 0, None, 1 + len(levels) // _SAMPLE)
     words = _mean_words([level[:_SAMPLE_CHARACTERS] for level in sample])
-    return words >= _LABEL_WORDS and words * len(levels) >= _ALL_LABELS_WORDS
+    repeated = sum(levels.values()) > _LABEL_REPEATS * len(levels)
+    return (
+        words >= (_LABEL_WORDS if repeated else _FEWEST_WORDS)
+        and words * len(levels) >= _ALL_LABELS_WORDS
+    )
 
 
 def _mean_words(texts: Sequence[str]) -> float:

@@ -37,7 +37,9 @@ class Rows:
     @cached_property
     def _rough(self) -> tuple[Indices, Indices, Vector]:
         """The Hessian only steers, so single precision serves, and is fetched a quarter quicker."""
-        return *self.arrays[:2], self.matrix.values.astype(np.float32)
+        values = self.matrix.values
+        fits = max(values.max(), -values.min()) < np.finfo(np.float32).max
+        return *self.arrays[:2], values.astype(np.float32) if fits else values
 
     def scores(self, coefficients: Matrix) -> Matrix:
         """Return (X @ coefficients).T."""

@@ -18,6 +18,8 @@ _MOST_ITERATIONS = 1000
 _MOST_CYCLES, _DAMPING = 15, 1e-7
 # The shares of that move to try, each cut off where a weight would change its sign.
 _SHARES = (1.0, 0.3, 0.1)
+# If any was cut off, the others move again without it, up to so many times.
+_MOST_FACES = 5
 # The preconditioner evens out one term for so many rows.
 _ROWS_A_TERM = 10
 # At least so many weights may leave 0 in one step, and else as many as have left it already.
@@ -80,18 +82,23 @@ def coordinate_descent(
         (current, l1, l2, signs),
         slack,
     )
-    if not finished:
-        free = (l1 == 0) & (signs[:, None] == 0)
-        point = current + step
+    free = (l1 == 0) & (signs[:, None] == 0)
+    for _ in range(_MOST_FACES):
+        if finished:
+            break
+        move, finished = _within_signs(model, current + step, step, free, l1, l2, slack)
         # In this order, a weight that was brought to 0 is exactly 0.
-        step = (point + _within_signs(model, point, step, free, l1, l2, slack)) - current
+        step = (current + step + move) - current
     return Step(step, model.rows.scores(step))
 
 
 def _within_signs(
     model: Quadratic, point: Matrix, step: Matrix, free: Mask, l1: Matrix, l2: Matrix, slack: float
-) -> Matrix:
-    """Return a further move from the step's end. While no sign changes, the L1 part is linear."""
+) -> tuple[Matrix, bool]:
+    """Return a further move from the step's end, and whether it kept every sign uncut.
+
+    While no sign changes, the L1 part is linear.
+    """
 
     def curved(move: Matrix) -> Matrix:
         return model.rows.hessian_times(model.curvature, model.shares, move) + l2 * move
@@ -105,7 +112,7 @@ def _within_signs(
         cut = np.where(crossing & (share * abs(move) >= abs(point)), -point, share * move)
         if share == safe or np.vdot(gradient + curved(cut) / 2, cut) < 0:
             break
-    return cut
+    return cut, not crossing.any()
 
 
 def _preconditioner(model: Quadratic) -> Matrix:
