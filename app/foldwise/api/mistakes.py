@@ -70,8 +70,13 @@ def _sentence(field: str, errors: list[Error]) -> str:
     if _expected(error):
         *others, last = dict.fromkeys(map(_expected, errors))
         return f"{stated}, but must be {', '.join(others)}{' or ' * bool(others)}{last}."
-    reason = error["msg"].removeprefix("Value error, ").rstrip(".")[:500]
-    if isinstance(value, dict):
+    reason = (
+        error["msg"]
+        .removeprefix("Value error, ")
+        .replace(" after validation", "")
+        .rstrip(".")[:500]
+    )
+    if isinstance(value, dict | bytes):
         return f"{field}: {reason}." if field else f"{reason}."
     _, should, rule = reason.partition(" should ")
     return f"{stated}, but must {rule}." if should else f"{stated}: {reason}."

@@ -13,7 +13,7 @@ from foldwise.metrics.curves import CalibrationBin, ThresholdPoint
 from foldwise.tables.columns import ColumnType
 
 Metrics = dict[str, float | None]
-Hyperparameters = dict[str, float | int | str]
+Hyperparameters = dict[str, bool | float | int | str]
 Verdict = Literal["good_fit", "underfitting", "overfitting", "no_signal"]
 Confidence = Literal["high", "low"]
 # Only reports of format 1 have a `local` probe.
@@ -128,7 +128,9 @@ class CVReport(TypedDict):
 
 class Selected(TypedDict):
     index: Annotated[int, Field(description="Its place in `candidates`.")]
-    rule: Annotated[Literal["best", "one_se"], Field(description="The spec's `select`.")]
+    rule: Annotated[
+        Literal["best", "one_se", "readable"], Field(description="The spec's `select`.")
+    ]
     type: Annotated[str, Field(description="Its type of model.")]
     params: Annotated[Hyperparameters, Field(description="Its hyperparameters.")]
 

@@ -26,7 +26,7 @@ _SECTIONS = {
     "Open Inference Protocol": "The routes that KServe, Triton and MLServer clients speak.",
     "Operations": "For load balancers and monitors.",
     "Pages": "For a browser.",
-    "Removing": "Cancel a job, and delete what the examples made.",
+    "Removing": "Delete what the examples made.",
 }
 _KEY = {"type": "http", "scheme": "bearer", "description": "The API key, or the predict key."}
 
@@ -62,8 +62,11 @@ def _complete(document: dict[str, Any], further: dict[str, Any]) -> None:
 
 
 def _complete_operation(path: str, method: str, operation: dict[str, Any]) -> None:
-    if method == "delete" or path.endswith("/cancel"):
+    if method == "delete":
         operation["tags"] = ["Removing"]
+    for parameter in operation.get("parameters", []):
+        if "examples" in parameter:
+            parameter["schema"].pop("default", None)  # The page would send it, and not the example.
     successes = {code: own for code, own in operation["responses"].items() if code < "300"}
     operation["responses"] = successes | failures(path, method, operation)
     for form in (form for own in successes.values() for form in own.get("content", {}).values()):
