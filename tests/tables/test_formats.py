@@ -18,7 +18,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from foldwise.errors import FoldwiseError, TooLarge
 from foldwise.tables import Limits, decode_json
-from tests.tables.helpers import WRITERS, ipc, refusal, stored, workbook, written
+from tests.tables.support import WRITERS, ipc, refusal, stored, workbook, written
 
 TABLE = {
     "x": [1.234, None, -3.0, 1e-7] * 10,

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from tests.tables.helpers import ipc, stored, written
+from tests.tables.support import ipc, stored, written
 
 FRAME = pd.DataFrame({"x": [0.5, 1.5, 2.5], "y": [3.5, 1.5, 2.5]})
 IDS = [10**17, 10**17 + 1, 10**17 + 1]

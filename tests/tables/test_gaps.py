@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from foldwise.client import Client
 from foldwise.tables import parse_missing
-from tests.tables.helpers import WRITERS, one_column, refusal, stored
+from tests.tables.support import WRITERS, one_column, refusal, stored
 
 RANDOM = np.random.default_rng(0)
 AGES = RANDOM.integers(18, 86, 60).tolist()

@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from tests.tables.helpers import refusal, stored, workbook
+from tests.tables.support import refusal, stored, workbook
 
 HEADER = "city,area,price\n"
 BODY = "Paris,12,1.5\nKöln,30,2.25\nParis,44,3\nRome,7,4\nRome,9,0.5\n"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from foldwise.errors import InvalidInput
 from foldwise.tables import Column, read_as
-from tests.tables.helpers import WRITERS, one_column, refusal, stored
+from tests.tables.support import WRITERS, one_column, refusal, stored
 
 
 def read_cells(cells, column):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from foldwise.tables.prose import is_free_text, words_of
-from tests.tables.helpers import one_column
+from tests.tables.support import one_column
 
 WORDS = "the food was not very good and we will come again soon".split()  # noqa: SIM905
 

@@ -8,7 +8,7 @@ import io
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.tables.helpers import stored
+from tests.tables.support import stored
 
 WORDS = ["red", "Zürich", "New York", "a,b", "c;d", "e|f", 'the "end"', '"', "two\nlines", "t\tab"]
 VALUES = {

@@ -13,7 +13,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from foldwise.tables import read_table, store_table
 from foldwise.tables.sparse import rows_of
-from tests.tables.helpers import refusal, stored
+from tests.tables.support import refusal, stored
 
 WIDE = "1 3:0.5 2000000:-2\n-1\n1 7:4 2:1\n"
 CELLS = [[(3, 0.5), (2_000_000, -2.0)], [], [(7, 4.0), (2, 1.0)]]

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.tables.helpers import WRITERS
+from tests.tables.support import WRITERS
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foldwise.tables import parse_types
-from tests.tables.helpers import one_column, refusal, stored
+from tests.tables.support import one_column, refusal, stored
 
 APRIL = datetime.datetime(2024, 4, 23)
 

@@ -9,7 +9,8 @@ from typing_extensions import TypedDict
 from foldwise.core.arrays import Indices, Mask, Matrix, Tensor, Vector
 from foldwise.metrics.ranking import Ranking
 from foldwise.model.fitted import Model
-from foldwise.terms.design import Block, Design
+from foldwise.terms.block import Block
+from foldwise.terms.design import Design
 from foldwise.tuning.outcome import Outcome
 from foldwise.tuning.splits import some_rows
 

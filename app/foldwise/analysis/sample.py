@@ -9,7 +9,7 @@ import numpy as np
 from foldwise.core.arrays import Indices, Matrix, Vector
 from foldwise.core.folds import Folds
 from foldwise.engines.problem import Problem
-from foldwise.terms.design import Block
+from foldwise.terms.block import Block
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout
 from foldwise.terms.summary import Summary, summarise
@@ -17,8 +17,8 @@ from foldwise.tuning.splits import some_rows
 
 # Enough rows to see a gain of a few per cent; a wide table gets fewer, to bound the values read.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2500, 500, 1_000_000
-# Only to reach the fewest rows may it read so many times that.
-_OVERDRAFT = 10
+# To reach the fewest rows, it may read up to this many times that bound.
+_MOST_EXCESS = 10
 _MOST_PARTS = 5
 # A number target is cut into this many bands, which can follow any simple shape.
 _BANDS = 8
@@ -36,7 +36,7 @@ class Sample:
     def draw(cls, problem: Problem, times: int = 1) -> Self:
         layout = Layout(problem.design.narrowed().schema)
         affordable = _MOST_CELLS // max(layout.size, 1)
-        fewest = min(_FEWEST_ROWS, _OVERDRAFT * affordable + 1)
+        fewest = min(_FEWEST_ROWS, _MOST_EXCESS * affordable + 1)
         count = max(times * min(affordable, _MOST_ROWS), fewest)
         return cls.of(problem, layout, some_rows(problem.design.size, count))
 

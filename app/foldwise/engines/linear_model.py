@@ -13,7 +13,7 @@ from foldwise.core.tasks import Label
 from foldwise.engines.base import Decision, Family
 from foldwise.losses import Loss
 from foldwise.penalties import Penalty
-from foldwise.terms.design import Block
+from foldwise.terms.block import Block
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout
 from foldwise.terms.term_map import in_data_units

@@ -15,9 +15,11 @@ from foldwise.core.folds import Folds
 from foldwise.core.tasks import Label
 from foldwise.core.threads import Result
 from foldwise.losses import Loss
-from foldwise.terms.design import Block, Design
+from foldwise.terms.base import Scale
+from foldwise.terms.block import Block
+from foldwise.terms.design import Design
 from foldwise.terms.encoder import Encoder
-from foldwise.terms.layout import Layout, Scale
+from foldwise.terms.layout import Layout
 from foldwise.terms.summary import Summary, merge, summarise
 
 # Blocks of 1 MB are read ten at a time: shuffled folds' rows then share their trip from memory.

@@ -46,10 +46,7 @@ class LassoOptions(Options):
 class ElasticNet(LinearFamily):
     options: ClassVar[type[Options]] = ElasticNetOptions
     task = "regression"
-    engines = (
-        SparseEngine,
-        GramEngine,
-    )
+    engines = (SparseEngine, GramEngine)
     drops_first_level = False
 
     def loss(self, options: Any, classes: int) -> Loss:

@@ -14,7 +14,7 @@ from foldwise.engines.newton.margin import MarginEngine, weight_lengths
 from foldwise.engines.sparse.engine import SparseMarginEngine
 from foldwise.losses import Loss, SquaredHinge
 from foldwise.penalties import Penalty
-from foldwise.terms.design import Block
+from foldwise.terms.block import Block
 from foldwise.terms.encoder import Encoder
 
 

@@ -59,9 +59,8 @@ def threshold_curve(scored: Scored) -> list[ThresholdPoint]:
     at = np.maximum(np.searchsorted(-cuts, -thresholds, "right") - 1, 0)
     positives, total = ranking.true[-1].item(), truth.weights.sum().item()
     points = []
-    for threshold, true, false in np.array(
-        [thresholds, ranking.true[at], ranking.false[at]]
-    ).T.tolist():
+    counts = np.column_stack([thresholds, ranking.true[at], ranking.false[at]])
+    for threshold, true, false in counts.tolist():
         point = ThresholdPoint(
             threshold=threshold,
             flagged=(true + false) / total,

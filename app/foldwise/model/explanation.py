@@ -10,7 +10,7 @@ from foldwise.core.arrays import Matrix, Tensor, Vector
 from foldwise.errors import InvalidInput
 from foldwise.model.fitted import Model
 from foldwise.model.leading_terms import terms_of_rows
-from foldwise.model.parts import columns_of, sources_of
+from foldwise.model.parts import columns_of
 from foldwise.terms.block import Block
 
 BASELINE, KERNEL = "(baseline)", "(kernel)"
@@ -83,7 +83,7 @@ class Explanation:
         """The names, and the matrix that adds each part to its own."""
         schema, parts = self.model.schema, self.explainer.parts
         features = [column.name for column in schema.columns]
-        used = sorted({source.column for source in sources_of(schema)})
+        used = sorted({source.column for source in schema.sources})
         first = [
             BASELINE,
             *(features[j] for j in used),

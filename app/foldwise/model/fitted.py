@@ -22,7 +22,8 @@ from foldwise.model.intervals import Intervals
 from foldwise.model.parts import Explainer, LinearExplainer
 from foldwise.model.target import Target
 from foldwise.tables.columns import Column
-from foldwise.terms.design import Block, Design, spans
+from foldwise.terms.block import Block, spans
+from foldwise.terms.design import Design
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.schema import Schema, name_kinds
 

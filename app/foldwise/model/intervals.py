@@ -14,7 +14,8 @@ import numpy as np
 from foldwise.core.arrays import Matrix, Vector
 from foldwise.errors import InvalidInput
 from foldwise.model.spread import Factor, find_factors, spread
-from foldwise.terms.design import Block, Design, spans
+from foldwise.terms.block import Block, spans
+from foldwise.terms.design import Design
 
 # A window holds so many times n^(2/3) of the n rows, which balances its noise against its width.
 _WINDOW, _FEWEST_ROWS = 1.5, 120
@@ -23,7 +24,7 @@ _TAILS = np.unique([*np.geomspace(1e-4, 0.01, 9)[:-1], 0.015, 0.025, *np.arange(
 # The columns are searched on so many rows, or fewer if that makes more cells than this.
 _SEARCHED_ROWS, _SEARCHED_CELLS = 4000, 100_000
 # A residual that puts the lower bound on the floor, whatever it is interpolated with.
-_BOTTOMLESS = -1e100
+_BELOW_ANY_FLOOR = -1e100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -153,7 +154,7 @@ class _HeldOut:
         floored &= below > 0
         below = np.where(floored, 0, below)
         low, high = np.interp([below, below + 1 - 2 * tails], shares, residuals)
-        return np.where(floored, _BOTTOMLESS, np.minimum(low, 0)), np.maximum(high, 0)
+        return np.where(floored, _BELOW_ANY_FLOOR, np.minimum(low, 0)), np.maximum(high, 0)
 
 
 def _effective_rows(weights: Vector) -> float:

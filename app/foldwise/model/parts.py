@@ -1,7 +1,7 @@
 """A model's score as a sum of parts, from which come contributions, effects and importance.
 
-Sources are numbered as `sources_of` lists them. A part is the sources that it depends on: one for
-a curve or a set of levels, several for an interaction, and none for a kernel on all of them.
+Sources are numbered as `Schema.sources` lists them. A part is the sources that it depends on: one
+for a curve or a set of levels, several for an interaction, and none for a kernel on all of them.
 """
 
 from typing import Protocol, TypeAlias, runtime_checkable
@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from foldwise.core.arrays import Indices, Matrix, Tensor, Vector
-from foldwise.terms.base import Source
 from foldwise.terms.block import Block
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout
@@ -66,13 +65,9 @@ class LinearExplainer:
         return np.unique(np.linspace(low, high, _CURVE_POINTS))
 
 
-def sources_of(schema: Schema) -> list[Source]:
-    return [*schema.numbers, *schema.categories, *schema.sparse]
-
-
 def columns_of(parts: list[Part], schema: Schema) -> list[tuple[int, ...]]:
     """Return each part's columns. A date's several sources are one column."""
-    columns = [source.column for source in sources_of(schema)]
+    columns = [source.column for source in schema.sources]
     return [tuple(sorted({columns[source] for source in part})) for part in parts]
 
 
@@ -84,7 +79,7 @@ def untransformed(schema: Schema) -> list[int]:
 
 def _parts_of_terms(layout: Layout) -> tuple[list[Part], Indices]:
     schema, base = layout.schema, untransformed(layout.schema)
-    count = len(sources_of(schema))
+    count = len(schema.sources)
     places: dict[Part, int] = {}
     main = [places.setdefault((own,), len(places)) for own in (*base, *range(len(base), count))]
     products = [

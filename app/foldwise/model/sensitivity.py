@@ -21,13 +21,13 @@ def term_sensitivities(values: dict[str, Any], terms: Matrix, outputs: Matrix) -
     steps = terms[others] - terms
     points = terms - values["origin"] + random.random((len(terms), 1)) * steps
     vectors, kernel = values["support_vectors"] - values["origin"], Kernel(**values["kernel"])
-    pairs = _contested(outputs, others)
+    pairs = _class_pairs(outputs, others)
     for span in cut(len(terms), 1 + BLOCK_CELLS // max(len(vectors), 1)):
         steps[span] *= _gradients(kernel, points[span], vectors, _weights(values, pairs[span]))
     return steps
 
 
-def _contested(outputs: Matrix, others: Indices) -> Indices:
+def _class_pairs(outputs: Matrix, others: Indices) -> Indices:
     """Return the two classes whose machine matters between each row and its other."""
     if outputs.shape[1] == 1:
         return np.tile([0, 1], (len(outputs), 1))

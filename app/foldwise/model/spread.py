@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from foldwise.core.arrays import Indices, Vector
-from foldwise.terms.design import Block
+from foldwise.terms.block import Block
 
 _SUSPECTS, _BINS, _FEWEST_ROWS = 4, 6, 100
 # Over all the columns together, chance gives a factor this often.

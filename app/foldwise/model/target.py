@@ -14,7 +14,8 @@ from foldwise.errors import InvalidInput, Notice, quoted
 from foldwise.tables.columns import Column
 from foldwise.tables.gaps import blanked
 from foldwise.tables.words import NO_CLASS_WORDS
-from foldwise.terms.schema import UNSEEN, Category, Coder, transformed
+from foldwise.terms.categories import UNSEEN, Category, Coder
+from foldwise.terms.numbers import transformed
 
 # Far more than any of the families can train on, so the target is a measurement or an id.
 _MOST_CLASSES = 1000

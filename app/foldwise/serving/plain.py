@@ -17,10 +17,12 @@ import numpy as np
 from foldwise.core.arrays import Matrix
 from foldwise.core.sparse import Sparse
 from foldwise.serving.plain_dates import NotPlain, PlainDates
+from foldwise.terms.block import Block
 from foldwise.terms.calendar import Cycle
-from foldwise.terms.design import Block
+from foldwise.terms.categories import Coder
+from foldwise.terms.numbers import transformed
 from foldwise.terms.offsets import total_offset
-from foldwise.terms.schema import Coder, Schema, transformed
+from foldwise.terms.schema import Schema
 from foldwise.terms.text import Words
 
 Picker = Callable[[Any], tuple[Any, ...]]

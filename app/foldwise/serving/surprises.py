@@ -8,10 +8,10 @@ import pyarrow as pa
 from foldwise.core.arrays import Indices, Mask, Vector
 from foldwise.errors import Notice, quoted
 from foldwise.model.drift import Tally
+from foldwise.terms.block import Block
 from foldwise.terms.calendar import Cycle
-from foldwise.terms.design import Block
+from foldwise.terms.categories import UNSEEN, Category
 from foldwise.terms.encoder import Encoder
-from foldwise.terms.schema import UNSEEN, Category
 
 # Half the training range again on each side: even with a dozen training rows, that is three
 # standard deviations from the mean of a normal column.

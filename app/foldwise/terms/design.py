@@ -15,12 +15,10 @@ from foldwise.core.arrays import Indices, Vector
 from foldwise.core.compiler import compiled
 from foldwise.core.sparse import Sparse
 from foldwise.terms.base import Scale
-from foldwise.terms.block import BLOCK_CELLS, Block, spans
+from foldwise.terms.block import Block
 from foldwise.terms.categories import FEW_LEVELS, Coder
 from foldwise.terms.offsets import total_offset
 from foldwise.terms.schema import Schema
-
-__all__ = ["BLOCK_CELLS", "Block", "Design", "spans"]
 
 _DOUBLE = pa.float64()
 

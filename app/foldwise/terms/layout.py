@@ -20,8 +20,6 @@ from foldwise.terms.polynomial import Polynomial
 from foldwise.terms.schema import Schema
 from foldwise.terms.sparse import Weighted, largest
 
-__all__ = ["Layout", "Scale"]
-
 
 @dataclass(frozen=True, eq=False)
 class Layout:

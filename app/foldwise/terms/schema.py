@@ -15,14 +15,12 @@ from foldwise.tables.columns import Column
 from foldwise.terms.base import Feature, Settings, Source, Transform
 from foldwise.terms.block import Block
 from foldwise.terms.calendar import Cycle, Days, Hours
-from foldwise.terms.categories import UNSEEN, Category, Coder
+from foldwise.terms.categories import Category, Coder
 from foldwise.terms.entries import Entries
-from foldwise.terms.numbers import Number, transformed
+from foldwise.terms.numbers import Number
 from foldwise.terms.offsets import Offset
 from foldwise.terms.sparse import SparseSource
 from foldwise.terms.text import Words
-
-__all__ = ["UNSEEN", "Category", "Coder", "Number", "Schema", "Transform", "transformed"]
 
 # Every kind of source. Each is a `Number`, a `Category` or a `SparseSource`.
 KINDS: tuple[type[Source], ...] = (Number, Category, Days, Hours, Cycle, Words, Entries)
@@ -48,6 +46,10 @@ class Schema(msgspec.Struct, frozen=True):
     categories: list[AnyCategory]
     sparse: list[AnySparse] = []
     offsets: list[Offset] = []
+
+    @property
+    def sources(self) -> list[Source]:
+        return [*self.numbers, *self.categories, *self.sparse]
 
     def first_numbers(self) -> dict[int, int]:
         """Map each column to the number that stands for it: no transform, and no time of a date."""

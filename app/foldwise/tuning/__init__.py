@@ -1,1 +1,1 @@
-"""From a job spec and a table to a selected, refitted model and its report."""
+"""From a job spec and a table to a selected, refitted model."""

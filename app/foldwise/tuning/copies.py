@@ -23,7 +23,7 @@ _LEAST_SHARE, _FEWEST_ROWS = 0.05, 10
 _SCREENED = 30
 # A row's copy is no accident if chance would give it fewer than this many.
 _UNLIKELY = 0.05
-# Nor if equal pairs are this many times as common as nearly equal ones lead one to expect.
+# Equal pairs must also be this many times as common as the nearly equal pairs predict.
 _EXCESS = 10
 # A number with this many values, and one for every other distinct row, is a measurement.
 _FEWEST_VALUES = 50

@@ -13,7 +13,7 @@ from foldwise.engines.problem import Problem
 from foldwise.families import FAMILIES
 from foldwise.metrics.definitions import METRICS
 from foldwise.metrics.scoring import Scoring
-from foldwise.terms.design import spans
+from foldwise.terms.block import spans
 from foldwise.tuning.compatibility import has_log_link
 from foldwise.tuning.cross_validate import Sweep
 

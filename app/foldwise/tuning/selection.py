@@ -13,7 +13,8 @@ from foldwise.tuning.search import Candidate, mean_and_error
 # Scores this close, relative to their size, differ by rounding alone.
 _TIE = 1e-12
 # A model is clearly better if it gains two standard errors of the folds' differences, held
-# between these shares of the error: many rows prove a trifle, and few cannot prove a real gain.
+# between these shares of the error: on many rows a trivial gain is significant, and on few a
+# large one is not.
 _LEAST_GAIN, _SURE_GAIN = 0.005, 0.02
 
 

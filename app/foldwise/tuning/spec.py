@@ -10,8 +10,7 @@ from foldwise.core.options import NonNegative, NotEmpty, Options, Positive, Shar
 from foldwise.core.tasks import Task
 from foldwise.families import FAMILIES
 from foldwise.metrics.definitions import METRICS
-from foldwise.terms.layout import Scale
-from foldwise.terms.schema import Transform
+from foldwise.terms.base import Scale, Transform
 
 Diagnostic = Literal["learning_curve", "bias_variance", "nested_cv"]
 Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]

@@ -15,7 +15,7 @@ from foldwise.core.arrays import Indices, Vector
 from foldwise.errors import Notice, quoted
 from foldwise.tables.columns import Column, columns_of
 from foldwise.terms.calendar import Cycle
-from foldwise.terms.schema import Category
+from foldwise.terms.categories import Category
 from foldwise.tuning.preparation import Prepared
 
 _SIGNIFICANT = 1e-3

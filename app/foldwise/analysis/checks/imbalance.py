@@ -51,11 +51,5 @@ def favour_small_class(totals: Vector, positive: int) -> Advice:
             "To find a small class, act on its probability from /predict, not on the label"
         )
     text = "To find the small class, give the costs of both mistakes, or a threshold"
-    return Advice(
-        text,
-        {
-            "threshold": float(f"{totals[positive] / totals.sum():.2g}"),
-            "costs": None,
-            "metric": None,
-        },
-    )
+    threshold = float(f"{totals[positive] / totals.sum():.2g}")
+    return Advice(text, {"threshold": threshold, "costs": None, "metric": None})

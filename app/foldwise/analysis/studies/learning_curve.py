@@ -31,7 +31,7 @@ def learning_curve(outcome: Outcome) -> LearningCurve:
     runs, held_out, losses = [], [], []
     # Of ordered folds, the last have the most to learn from.
     for fold in reversed(range(len(folds))):
-        train, validation = _dealt(problem, folds.train(fold)), folds.validation(fold)
+        train, validation = _stratified_shuffle(problem, folds.train(fold)), folds.validation(fold)
         own = []
         for halving in halvings:
             rows = np.sort(train[: len(train) >> halving])
@@ -53,7 +53,7 @@ def learning_curve(outcome: Outcome) -> LearningCurve:
     return LearningCurve(metric=metric, points=points, note=_note(points, metric, clear))
 
 
-def _dealt(problem: Problem, rows: Indices) -> Indices:
+def _stratified_shuffle(problem: Problem, rows: Indices) -> Indices:
     """Shuffle the rows so that any leading stretch has every class, in about its share."""
     rows = np.random.default_rng(0).permutation(rows)
     if not problem.classes:

@@ -18,7 +18,7 @@ from foldwise.core.arrays import Vector
 from foldwise.tuning.outcome import Outcome
 
 # Hyperparameters that hold a model back, and that are tuned or ample when left out.
-_BRAKES = ("alpha", "C", "gamma", "epsilon", "max_iterations")
+_REGULARISERS = ("alpha", "C", "gamma", "epsilon", "max_iterations")
 # A mean this far above the median is the mark of effects that multiply.
 _SKEWED = 1.1
 # More rows are worth advising where the training loss is this far below the held-out one.
@@ -38,10 +38,10 @@ def advise(finding: Finding, outcome: Outcome) -> Iterator[Advice]:
         yield from _simplify(finding, outcome)
     elif finding.verdict == "underfitting":
         if finding.drifts:
-            yield _follow_time(outcome)
+            yield _model_trend(outcome)
         if evens_classes(outcome) and finding.winner and not finding.curved:
             yield favour_small_class(outcome.scoring.class_totals, outcome.scoring.positive)
-        yield from _bend(finding, outcome) if finding.curved else _tune(outcome)
+        yield from _add_curves(finding, outcome) if finding.curved else _tune(outcome)
     elif finding.unprobed:
         yield from _additive(outcome, "Compare it with curves and pairs")
 
@@ -100,18 +100,17 @@ def _tune(outcome: Outcome) -> Iterator[Advice]:
     """Advise leaving out a hyperparameter that the spec holds to one side of the selected value."""
     selected, given = outcome.selected, changed_model(outcome)["model"]
     held = []
-    for name in (name for name in _BRAKES if name in given and name in selected.params):
+    for name in (name for name in _REGULARISERS if name in given and name in selected.params):
         values = [value for value in selected.search.axes[name] if not isinstance(value, str)]
-        if selected.params[name] not in values or not min(values) < selected.params[name] < max(
-            values
-        ):
+        chosen = selected.params[name]
+        if chosen not in values or not min(values) < chosen < max(values):
             held.append(name)
     if held:
         text = f"Leave out {' and '.join(held)}, for the service to choose"
         yield Advice(text, changed_model(outcome, **dict.fromkeys(held)))
 
 
-def _bend(finding: Finding, outcome: Outcome) -> Iterator[Advice]:
+def _add_curves(finding: Finding, outcome: Outcome) -> Iterator[Advice]:
     yield from _additive(outcome, "Fit a curve for each column and a surface for each pair")
     params, size = outcome.selected.params, outcome.prepared.size
     if params.get("kernel") == "linear":
@@ -134,7 +133,7 @@ def _additive(outcome: Outcome, text: str) -> Iterator[Advice]:
         yield Advice(text, other_model(outcome, "additive", **options))
 
 
-def _follow_time(outcome: Outcome) -> Advice:
+def _model_trend(outcome: Outcome) -> Advice:
     time, features = outcome.prepared.spec.cv.column, [c.name for c in outcome.model.schema.columns]
     if time is None or time in features:
         return Advice("Add the target's recent values as columns, or train on later rows only")

@@ -20,10 +20,10 @@ _LARGEST_DIFFERENCE = 5
 
 
 class Comparison(NamedTuple):
-    """A challenger against a holder."""
+    """A challenger against a reference."""
 
     saved: float  # mean row loss
-    share: float  # of the holder's mean row loss
+    share: float  # of the reference's mean row loss
     z: float  # the saving, in standard errors
 
 
@@ -41,22 +41,22 @@ class Judge:
         """Return a loss for each row, whose mean is the metric or moves with it."""
         return np.asarray(self.scoring.losses(outputs[None].astype(np.float64), rows)[0])
 
-    def compare(self, holder: Vector, challenger: Vector, rows: Indices) -> Comparison:
+    def compare(self, reference: Vector, challenger: Vector, rows: Indices) -> Comparison:
         """Compare two sets of row losses."""
         shares = self.shares(rows)
-        held, challenged = float(shares @ holder), float(shares @ challenger)
-        if not 0 < held < np.inf or not np.isfinite(challenged):
+        before, after = float(shares @ reference), float(shares @ challenger)
+        if not 0 < before < np.inf or not np.isfinite(after):
             return Comparison(0, 0, 0)
-        most = _LARGEST_DIFFERENCE * max(min(held, challenged), float(np.median(holder))) or np.inf
+        most = _LARGEST_DIFFERENCE * max(min(before, after), float(np.median(reference))) or np.inf
         most = np.inf if self.scoring.classes else most
-        differences = np.clip(holder - challenger, -most, most) / held
+        differences = np.clip(reference - challenger, -most, most) / before
         mean = float(shares @ differences)
         deviations = self._by_observation(shares * (differences - mean), rows)
         count = len(deviations)
         error = float(np.linalg.norm(deviations) * np.sqrt(count / max(count - 1, 1)))
         # Every pair of rows counts in both their losses, so each row sways the mean twice.
         error *= 2 if self.scoring.definition.reads == "ranking" else 1
-        return Comparison(held - challenged, 1 - challenged / held, mean / max(error, 1e-9))
+        return Comparison(before - after, 1 - after / before, mean / max(error, 1e-9))
 
     def odds(self, gain: Comparison, rows: Indices) -> float:
         """Return the log of how much likelier the challenger makes the held-out rows.

@@ -21,7 +21,7 @@ from foldwise.tuning.outcome import Outcome
 # With fewer rows, finding nothing better says little.
 _FEW_ROWS = 100
 # The quick probes are scored on this many rows or, in doubt, on a sample so many times as large.
-_PROBED_ROWS, _CLOSER_LOOK = 800, 4
+_PROBED_ROWS, _LARGER_SAMPLE = 800, 4
 # A loss over this share of the constant's is the constant's.
 _AS_CONSTANT = 0.999
 # If straight lines have this share of the winner's lead, it is not curves that the model lacks.
@@ -51,11 +51,11 @@ class Finding:
 
 def judge_fit(outcome: Outcome, sample: Sample, baseline: float | None) -> Finding:
     """Start with what costs milliseconds, and spend more only while the verdict is in doubt."""
-    rows, case = outcome.prepared.size.rows, _Case.of(outcome, baseline)
-    finding = case.decide(sample, _quick_trials(outcome, sample, _PROBED_ROWS))
+    rows, evidence = outcome.prepared.size.rows, _Evidence.of(outcome, baseline)
+    finding = evidence.decide(sample, _quick_trials(outcome, sample, _PROBED_ROWS))
     if not finding.sure and rows > _PROBED_ROWS:
-        sample = Sample.draw(sample.problem, _CLOSER_LOOK) if len(sample.rows) < rows else sample
-        finding = case.decide(sample, _quick_trials(outcome, sample, len(sample.rows)))
+        sample = Sample.draw(sample.problem, _LARGER_SAMPLE) if len(sample.rows) < rows else sample
+        finding = evidence.decide(sample, _quick_trials(outcome, sample, len(sample.rows)))
     # These two verdicts claim that there is nothing more to find.
     needed = finding.verdict == "no_signal" or (
         finding.verdict == "good_fit" and (needs_additive(outcome) or has_few_columns(outcome))
@@ -64,7 +64,7 @@ def judge_fit(outcome: Outcome, sample: Sample, baseline: float | None) -> Findi
         return finding
     probe, whole = additive_probe(outcome, needed)
     if probe:
-        finding = case.decide(sample, [*finding.trials, run_trial(outcome, probe)])
+        finding = evidence.decide(sample, [*finding.trials, run_trial(outcome, probe)])
     if finding.verdict == "good_fit" and needs_additive(outcome) and not whole:
         return replace(finding, sure=False, unprobed=True)
     return finding
@@ -75,13 +75,13 @@ def _quick_trials(outcome: Outcome, sample: Sample, enough: int) -> list[Trial]:
 
 
 @dataclass(frozen=True)
-class _Case:
+class _Evidence:
     outcome: Outcome
     signal: float  # the model's lead over the constant on what it fitted, in standard errors
     useless: bool  # whether its score, on the job's metric, is no better than the constant's
 
     @classmethod
-    def of(cls, outcome: Outcome, baseline: float | None) -> "_Case":
+    def of(cls, outcome: Outcome, baseline: float | None) -> "_Evidence":
         metric = outcome.scoring.definition
         own = metric.shortfall(outcome.selected.score)
         useless = baseline is not None and own >= _AS_CONSTANT * metric.shortfall(baseline)
@@ -99,7 +99,7 @@ class _Case:
             # A probe finds something where the model does not, so any lead of its counts.
             winner = winner or (finder if finder.gain.z >= HINT else None)
         if winner:
-            return self._beaten(sample, trials, winner)
+            return self._outperformed(sample, trials, winner)
         if self.useless:
             return Finding("underfitting", self.signal >= CERTAIN, sample, trials)
         faint = self.signal < CERTAIN
@@ -112,7 +112,7 @@ class _Case:
         signals = ((probe_signal(self.outcome, trial.probe), trial) for trial in own)
         return max(signals, key=lambda pair: pair[0], default=(0, None))
 
-    def _beaten(self, sample: Sample, trials: list[Trial], winner: Trial) -> Finding:
+    def _outperformed(self, sample: Sample, trials: list[Trial], winner: Trial) -> Finding:
         curved = _is_curved(winner, trials[0])
         # If simpler settings were tried and lost, a wide gap is the price of a missing shape.
         too_flexible = winner.simpler and not (curved and tried_simpler(self.outcome))

@@ -11,7 +11,7 @@ import numpy as np
 from foldwise.core.arrays import Indices, Matrix, Vector
 
 # How many terms of each kind are kept by screening: about a millisecond's worth.
-_RIDGE_TERMS, _PLAIN_TERMS, _BENT_TERMS, _PAIRED_TERMS, _PRODUCTS = 64, 24, 5, 64, 10
+_RIDGE_TERMS, _PLAIN_TERMS, _CURVED_TERMS, _PAIRED_TERMS, _PRODUCTS = 64, 24, 5, 64, 10
 _MOST_STEPS = 20
 # Past this many terms, only those with the strongest straight effect are searched for curves.
 _MOST_SEARCHED = 256
@@ -70,10 +70,10 @@ def stepwise(terms: Matrix, targets: Matrix, weights: Vector) -> Fitted:
     chosen = np.zeros((0, len(weights)), np.float32)
     outputs, gains = means + np.zeros(targets.shape), dict[Effect, float]()
     for step in range(min(_MOST_STEPS, rows // 3)):
-        offers = _strength(basis, weighted) / np.where(sizes > floor, sizes, np.inf)
-        best = int(offers.argmax())
-        noise = (np.vdot(residuals, weighted) - offers[best]) / len(targets) / (rows - step - 2)
-        if offers[best] <= max(chance * noise, 1e-12):
+        reductions = _strength(basis, weighted) / np.where(sizes > floor, sizes, np.inf)
+        best = int(reductions.argmax())
+        noise = (np.vdot(residuals, weighted) - reductions[best]) / len(targets) / (rows - step - 2)
+        if reductions[best] <= max(chance * noise, 1e-12):
             break
         direction = basis[best] - (chosen @ (weights * basis[best])) @ chosen
         direction /= np.sqrt(np.square(direction) @ weights)
@@ -81,7 +81,7 @@ def stepwise(terms: Matrix, targets: Matrix, weights: Vector) -> Fitted:
         outputs, residuals = outputs + change, residuals - change
         weighted, chosen = residuals * weights, np.vstack([chosen, direction])
         sizes -= np.square(basis @ (weights * direction))
-        gains[effects[best]] = gains.get(effects[best], 0) + float(offers[best])
+        gains[effects[best]] = gains.get(effects[best], 0) + float(reductions[best])
     return Fitted(outputs, gains)
 
 
@@ -89,26 +89,26 @@ def _dictionary(terms: Matrix, weighted: Matrix) -> tuple[Matrix, list[Effect]]:
     """Return the terms worth offering to a stepwise fit, and the effect that each stands for."""
     straight = _strength(terms, weighted)
     plain, searched = strongest(straight, _PLAIN_TERMS), strongest(straight, _MOST_SEARCHED)
-    tamed = terms[searched]
-    np.clip(tamed, -_REACH, _REACH, out=tamed)
+    clipped = terms[searched]
+    np.clip(clipped, -_REACH, _REACH, out=clipped)
     # A standard normal's square has variance 2.
-    promise = straight[searched] + _strength(np.square(tamed), weighted) / 2
-    bent, paired = strongest(promise, _BENT_TERMS), strongest(promise, _PAIRED_TERMS)
-    left, right = paired[_best_pairs(tamed[paired], weighted)]
-    curves = _curves(tamed[bent])
+    relevance = straight[searched] + _strength(np.square(clipped), weighted) / 2
+    curved, paired = strongest(relevance, _CURVED_TERMS), strongest(relevance, _PAIRED_TERMS)
+    left, right = paired[_best_pairs(clipped[paired], weighted)]
+    curves = _curves(clipped[curved])
     effects = [
         *zip(plain.tolist()),
-        *[(term, term) for term in searched[bent].tolist()] * len(curves),
+        *[(term, term) for term in searched[curved].tolist()] * len(curves),
         *zip(searched[left].tolist(), searched[right].tolist(), strict=True),
     ]
-    return np.vstack([terms[plain], *curves, tamed[left] * tamed[right]]), effects
+    return np.vstack([terms[plain], *curves, clipped[left] * clipped[right]]), effects
 
 
 def _curves(terms: Matrix) -> list[Matrix]:
     squares = np.square(terms)
     curves = [squares, squares * terms]
     # Bumps at these centres. A table of very few terms can afford narrow ones too.
-    narrow = len(terms) < _BENT_TERMS and terms.shape[1] >= _ROWS_A_BUMP * len(_NARROW)
+    narrow = len(terms) < _CURVED_TERMS and terms.shape[1] >= _ROWS_A_BUMP * len(_NARROW)
     for centres in [_BROAD, _NARROW] if narrow else [_BROAD]:
         distances = (terms - centres[:, None, None]) / (centres[1] - centres[0])
         # Without a floor, the far tails would be denormal numbers, which are slow.

@@ -20,7 +20,7 @@ from foldwise.tuning.outcome import Outcome
 
 # The least curvature granted to a row, as a share of the mean: it bounds that row's step.
 _FLATTEST = 0.1
-_STRETCHINGS = 4
+_SEARCH_STEPS = 4
 # Classes are uneven where one has this many times the weight of another.
 _UNEVEN = 2
 
@@ -143,7 +143,7 @@ def _newton_step(
         return Fitted(base, {})
     wanted = np.divide(-gradient, curvature, out=np.zeros_like(gradient), where=curvature > 0)
     step, gains = _least_squares(fitter, terms, wanted, curvature * weights.sum() / curvature.sum())
-    return Fitted(_stretched(loss, base, step, target, weights), gains)
+    return Fitted(_line_search(loss, base, step, target, weights), gains)
 
 
 def _least_squares(fitter: Fitter, terms: Matrix, wanted: Matrix, weights: Vector) -> Fitted:
@@ -153,18 +153,18 @@ def _least_squares(fitter: Fitter, terms: Matrix, wanted: Matrix, weights: Vecto
     return Fitted(size * outputs, gains)
 
 
-def _stretched(
+def _line_search(
     loss: losses.Loss, base: Matrix, step: Matrix, target: Vector, weights: Vector
 ) -> Matrix:
     """Fit each output's intercept and the step's length, which one Newton step misjudges."""
     scores, at = base, loss.derivatives(base, target, weights)
     damping = 1 - loss.shift_invariant / loss.width
-    for _ in range(_STRETCHINGS):
+    for _ in range(_SEARCH_STEPS):
         total = at.curvature.sum(axis=1, keepdims=True) + 1e-12
         centred = step - (at.curvature * step).sum(axis=1, keepdims=True) / total
         length = np.vdot(at.gradient, centred) / (np.vdot(at.curvature * centred, centred) + 1e-12)
         move = -damping * (at.gradient.sum(axis=1, keepdims=True) / total + length * centred)
-        for _ in range(2 * _STRETCHINGS):
+        for _ in range(2 * _SEARCH_STEPS):
             if (tried := loss.derivatives(scores + move, target, weights)).value < at.value:
                 scores, at = scores + move, tried
                 break

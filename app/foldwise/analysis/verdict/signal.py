@@ -52,7 +52,7 @@ def _signal(outcome: Outcome, rows: Indices, outputs: Matrix, weights: Vector, t
     scoring = replace(prepared.scoring, logits=True)
     if scoring.classes:
         scoring = replace(scoring, metric="log_loss")
-        outputs = outputs - _tilt(outcome, rows, weights)
+        outputs = outputs - _logit_shift(outcome, rows, weights)
     elif prepared.target.log:
         scoring = replace(scoring, metric="mse", target=prepared.problem.target, log_target=False)
     judge = Judge(scoring, prepared.groups)
@@ -72,7 +72,7 @@ def _constant(outcome: Outcome, judge: Judge, rows: Indices) -> Vector:
     return Judge(scoring, judge.groups).losses(outputs[0, rows], rows)
 
 
-def _tilt(outcome: Outcome, rows: Indices, weights: Vector) -> Vector:
+def _logit_shift(outcome: Outcome, rows: Indices, weights: Vector) -> Vector:
     """Return what fitting with these weights, and not the rows' own, adds to the logits."""
     problem, classes = outcome.prepared.problem, outcome.prepared.size.classes
     given, own = (

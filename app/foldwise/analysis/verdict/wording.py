@@ -81,7 +81,7 @@ def _evidence(finding: Finding, outcome: Outcome) -> str:
             + nearer * any(trial.clear for trial in finding.trials)
         )
     if finding.winner:
-        return _defeat(finding, finding.winner, outcome)
+        return _why_probe_won(finding, finding.winner, outcome)
     if finding.verdict == "underfitting":
         return "The columns do hold a signal, but on this metric the model makes nothing of it."
     doubts = " Its lead over the constant is narrow, and may be luck." * finding.faint
@@ -89,7 +89,7 @@ def _evidence(finding: Finding, outcome: Outcome) -> str:
     return f"No simpler or more flexible probe does clearly better.{doubts}"
 
 
-def _defeat(finding: Finding, winner: Trial, outcome: Outcome) -> str:
+def _why_probe_won(finding: Finding, winner: Trial, outcome: Outcome) -> str:
     scores = (
         f"scores {figure(winner.score)} against the model's {figure(winner.model_score)} on the "
         f"same {len(winner.probe.rows):,} held-out rows"

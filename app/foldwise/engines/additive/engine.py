@@ -72,7 +72,7 @@ class AdditiveEngine(Engine):
     @property
     def _sources(self) -> list[Any]:
         schema = self.problem.design.schema
-        sources = [*schema.numbers, *schema.categories, *schema.sparse]
+        sources = schema.sources
         return [sources[place] for place in column_sources(schema, self.problem.width)]
 
     def _sparse_scores(self, fold: int | None) -> tuple[SparseScores | None, Matrix]:

@@ -18,7 +18,7 @@ from foldwise.engines.linear_model import LinearFamily
 from foldwise.engines.problem import Problem
 from foldwise.errors import TrainingFailed
 from foldwise.penalties import Penalty
-from foldwise.terms.design import Block, spans
+from foldwise.terms.block import Block, spans
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout
 from foldwise.terms.term_map import maps_linearly
@@ -64,9 +64,8 @@ class GramEngine(LinearEngine):
     def term_squares(self) -> tuple[Layout, Vector]:
         layout = self.layout_at(min(self.options.axes()["degree"]))
         data = self.centred(layout, None)
-        return layout, (np.square(data.whole).sum(axis=1) if data.wide else data.gram.diagonal())[
-            :-1
-        ]
+        squares = np.square(data.whole).sum(axis=1) if data.wide else data.gram.diagonal()
+        return layout, squares[:-1]
 
     def prepare(self, paths: Sequence[Path], repeat: int) -> int:
         problem, work = self.problem, 0

@@ -20,7 +20,7 @@ from foldwise.engines.linear_model import LinearFamily
 from foldwise.engines.problem import Problem
 from foldwise.errors import Notice
 from foldwise.solvers.gram.ridge import Spectrum
-from foldwise.terms.design import spans
+from foldwise.terms.block import spans
 from foldwise.terms.layout import Layout
 
 # Nearer to a leverage of 1 the quotient has too few digits left, and the row is refitted.

@@ -16,7 +16,7 @@ from foldwise.core.arrays import Indices, Matrix, Tensor, Vector
 from foldwise.core.compiler import compiled
 from foldwise.engines.problem import Problem
 from foldwise.solvers.gram import ridge
-from foldwise.terms.design import BLOCK_CELLS, Block, spans
+from foldwise.terms.block import BLOCK_CELLS, Block, spans
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout
 from foldwise.terms.summary import merge, summarise

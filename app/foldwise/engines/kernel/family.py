@@ -5,7 +5,7 @@ from typing import Any
 
 from foldwise.engines.base import Decision, Family
 from foldwise.engines.kernel.model import KernelPredictor
-from foldwise.terms.design import Block
+from foldwise.terms.block import Block
 from foldwise.terms.encoder import Encoder
 
 

@@ -10,7 +10,7 @@ from foldwise.core.options import Params
 from foldwise.core.threads import ThreadPool
 from foldwise.engines.problem import Problem
 from foldwise.solvers.kernel.kernels import Kernel, Points, StoredPoints
-from foldwise.terms.design import spans
+from foldwise.terms.block import spans
 
 Precision: TypeAlias = type[np.floating[Any]]
 

@@ -33,7 +33,7 @@ from foldwise.core.compiler import compiled
 from foldwise.engines.base import Decision
 from foldwise.solvers.kernel.kernels import Kernel
 from foldwise.solvers.kernel.machines import settle
-from foldwise.terms.design import Block
+from foldwise.terms.block import Block
 from foldwise.terms.encoder import Encoder, row_products
 
 # So many terms of so many vectors are 4 kB, and stay in the nearest cache while the rows pass.
@@ -66,14 +66,16 @@ class KernelPredictor:
         terms = self._encoder.terms(block)
         terms -= self._origin
         if self._kernel.name == "linear":
-            duels = row_products(terms, self._planes)
+            values = row_products(terms, self._planes)
         elif len(terms) <= (most := max(32, _BLOCK_CELLS // len(self._norms))):
-            duels = self._duels(terms)
+            values = self._pair_values(terms)
         else:
-            duels = np.concatenate([self._duels(terms[span]) for span in cut(len(terms), most)])
-        return Decision(settle(duels.T, len(self._starts) - 1).T, duels * self._per_unit)
+            values = np.concatenate(
+                [self._pair_values(terms[span]) for span in cut(len(terms), most)]
+            )
+        return Decision(settle(values.T, len(self._starts) - 1).T, values * self._per_unit)
 
-    def _duels(self, terms: Matrix) -> Matrix:
+    def _pair_values(self, terms: Matrix) -> Matrix:
         products, norms = _products(terms, self._tiles)
         values = self._kernel.of_products(products, norms, self._norms)
         return self._combine(values, self._intercepts)

@@ -10,7 +10,8 @@ from foldwise.core.arrays import Indices, Tensor, Vector
 from foldwise.core.threads import ThreadPool
 from foldwise.engines.problem import Problem
 from foldwise.solvers.newton.tiles import Tiles
-from foldwise.terms.design import Block, Design
+from foldwise.terms.block import Block
+from foldwise.terms.design import Design
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout
 

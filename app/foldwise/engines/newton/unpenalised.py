@@ -18,9 +18,9 @@ _DEPENDENT = 1e-8
 # The least curvature that can be told from none, where 1/4 is the most.
 _FLATTEST = 1e-15
 # At a true minimum Newton's step is nothing. Toward infinity, each moves some score by 1.
-_RUNNING = 0.05
+_DIVERGING = 0.05
 _REMEDIES = {"logit": "a number for C", "log": "an alpha above 0"}
-_CERTAIN = {
+_SEPARATIONS = {
     "logit": "tell some rows' class without an error",
     "log": "pick out rows that are all 0",
 }
@@ -43,14 +43,14 @@ def examine(
     values, vectors = np.linalg.eigh(basis.T @ whole @ basis)
     factor = basis @ vectors / np.sqrt(np.maximum(values, _FLATTEST))
     step = (factor @ (point.gradient.ravel() @ factor)).reshape(coefficients.shape)
-    running = (abs(step) > _RUNNING / loss.width) & ~dependent
-    running &= abs(loss.tiles.outputs(step[None])).max() > _RUNNING
+    diverging = (abs(step) > _DIVERGING / loss.width) & ~dependent
+    diverging &= abs(loss.tiles.outputs(step[None])).max() > _DIVERGING
     factor = factor.reshape(*coefficients.shape, -1)
-    factor[running | dependent] = np.nan
+    factor[diverging | dependent] = np.nan
     places, layout = terms.tiling.places, terms.encoder.layout
     link = loss.function.link
     notices = dependence(layout, dependent[places[1:]], _REMEDIES[link])
-    lost = running.any(axis=0)[places[1:]]
+    lost = diverging.any(axis=0)[places[1:]]
     notices += _separation([layout.names[term] for term in layout.order if lost[term]], link)
     return Uncertainty(np.sqrt(dispersion) * factor[:, places], np.inf), notices
 
@@ -76,7 +76,7 @@ def _whitening(loss: TiledLoss) -> tuple[Matrix, Mask]:
 
 def _separation(names: list[str], link: str) -> list[Notice]:
     message = (
-        f"The terms {quoted(names)} {_CERTAIN[link]}, so no finite fit "
+        f"The terms {quoted(names)} {_SEPARATIONS[link]}, so no finite fit "
         "exists for them: their coefficients are only as large as the solver took them, and have "
         f"no standard errors. Use {_REMEDIES[link]}, or merge rare levels."
     )
