@@ -101,7 +101,7 @@ class Engine(ABC):
     # A default grid is widened while its last step gains this share of the score.
     least_gain: ClassVar[float] = 1e-4
     # A job is cut for a cluster only into pieces that take this many seconds on one core.
-    shortest_piece: ClassVar[float] = 30.0
+    shortest_piece: ClassVar[float] = 12.0
     # Whether a single fold keeps all the threads busy. If not, a piece has a fold for each.
     fills_threads: ClassVar[bool] = False
     # If true, it is asked for fold 0 alone, and answers with scores of shape (candidates, folds).

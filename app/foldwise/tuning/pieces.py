@@ -24,8 +24,9 @@ from foldwise.tuning.spec import JobSpec
 RESERVED = 0.3
 # A piece must last this many times the shared work that it repeats.
 _WORTH_REPEATING = 10
-# Each piece is a queued workflow and a blob, so one model has about this many at most.
-_MOST_PIECES = 200
+# Each piece is a queued workflow and a blob. A group is cut only if it is long enough for the
+# first number of them, and a model has about the second at most.
+_FEWEST_PIECES, _MOST_PIECES = 5, 200
 
 
 class Piece(NamedTuple):
@@ -52,7 +53,7 @@ def folds_per_piece(engine: type[Engine], options: Options, size: Size, groups: 
     cost = engine.cost(options, size)
     fold_seconds = (cost.seconds - cost.shared_seconds) / (size.folds + 1) / groups
     shortest = max(engine.shortest_piece, _WORTH_REPEATING * cost.shared_seconds / groups)
-    if 2 * shortest > size.folds * fold_seconds:
+    if _FEWEST_PIECES * shortest > size.folds * fold_seconds:
         return 0
     step = 1 if engine.fills_threads else size.budget.threads
     return step * math.ceil(max(shortest / fold_seconds, groups * size.folds / _MOST_PIECES) / step)

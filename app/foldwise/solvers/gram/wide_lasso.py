@@ -7,6 +7,7 @@ other term at every penalty of the stretch, and any that should be live joins th
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from foldwise.core.arrays import Indices, Matrix, Vector
 from foldwise.penalties import Penalty
@@ -16,6 +17,9 @@ from foldwise.solvers.gram.lasso import TOLERANCE, LassoPath, elastic_net_path
 _STRETCH = 15
 # Terms next in line to come alive that join the working set, beyond half the live ones.
 _SPARE = 200
+# Single precision checks the terms in under half the time. It resolves this tolerance, and holds
+# the products of numbers within this factor of 1.
+_FINEST_SINGLE, _WIDEST_SINGLE = 1e-4, 1e12
 
 
 def wide_elastic_net_path(
@@ -26,7 +30,7 @@ def wide_elastic_net_path(
     path = LassoPath(np.zeros((len(l1), len(columns))), np.empty(len(l1), bool))
     weights, entries = np.zeros(len(columns)), entry_points(columns @ -target)
     working: Indices = np.empty(0, np.int64)
-    done = 0
+    screened, done = columns.astype(_screen_precision(target, entries, tolerance), copy=False), 0
     while done < len(l1):
         working = _working_set(weights, entries, working)
         stretch, chosen = slice(done, done + _STRETCH), columns[working]
@@ -38,7 +42,8 @@ def wide_elastic_net_path(
             weights[working],
             tolerance,
         )
-        outside = entry_points((found.weights @ chosen - target) @ columns.T)
+        residuals = (found.weights @ chosen - target).astype(screened.dtype)
+        outside = entry_points((residuals @ screened.T).astype(np.float64))
         entries = outside[-1].copy()
         outside[:, working] = 0
         valid = int(np.cumprod(outside.max(axis=1) <= l1[stretch] * (1 + tolerance)).sum())
@@ -52,6 +57,12 @@ def wide_elastic_net_path(
         else:
             entries = outside[0]
     return path
+
+
+def _screen_precision(target: Vector, entries: Vector, tolerance: float) -> DTypeLike:
+    sizes = abs(target).max(), entries.max(initial=0, where=np.isfinite(entries))
+    in_range = all(1 / _WIDEST_SINGLE < size < _WIDEST_SINGLE for size in sizes)
+    return np.float32 if in_range and tolerance >= _FINEST_SINGLE else np.float64
 
 
 def _working_set(weights: Vector, entries: Vector, kept: Indices) -> Indices:
