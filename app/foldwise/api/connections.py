@@ -2,7 +2,6 @@
 
 import asyncio
 from functools import cache
-from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -41,8 +40,6 @@ class Connection(HttpToolsProtocol):
         self._in_body, self._header_bytes = True, 0
         self._steps += 1
         super().on_headers_complete()
-        if self.scope["method"] == "POST":
-            self.cycle.transport = cast(asyncio.Transport, _JoinedWrites(self.transport))
 
     def on_message_complete(self) -> None:
         self._in_body = False
@@ -66,27 +63,6 @@ class Connection(HttpToolsProtocol):
         if cycle is None or cycle.response_complete or self.transport.get_write_buffer_size():
             return True
         return self._in_body and not (self.flow.read_paused or cycle.waiting_for_100_continue)
-
-
-class _JoinedWrites:
-    """A transport that sends a success's headers together with the start of its body.
-
-    uvicorn writes them apart, and the second packet takes a fifth of a small prediction's time.
-    """
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._headers: bytes | None = None  # until the first write
-
-    def write(self, data: bytes) -> None:
-        held, self._headers = self._headers, b""
-        if held is None and data.startswith(b"HTTP/1.1 200 "):
-            self._headers = data
-        else:
-            self._transport.writelines([held, data] if held else [data])
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
 
 
 @cache

@@ -105,10 +105,12 @@ class Tally:
             column = schema.categories[j].column
             distances[column], p_values[column] = shift(old, self._levels[j])
         drifted = self._drifted(Shift(distances, p_values))
+        order = np.lexsort([-distances, ~drifted])
+        ranked = zip(
+            order.tolist(), distances[order].tolist(), drifted[order].tolist(), strict=True
+        )
         changes = [
-            ColumnChange(name=schema.columns[j].name, distance=distances[j].item(), drifted=flag)
-            for j in np.lexsort([-distances, ~drifted]).tolist()
-            for flag in [bool(drifted[j])]
+            ColumnChange(name=schema.columns[j].name, distance=d, drifted=f) for j, d, f in ranked
         ]
         return Drift(rows=self.rows, columns=changes, predictions=self._predictions())
 

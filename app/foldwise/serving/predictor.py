@@ -98,6 +98,7 @@ class Predictor:
         self.surfaces = distances.shape[1] if distances is not None and model.target.classes else 0
         self._lists_distances = self.surfaces <= max(len(model.target.classes), _MOST_PAIRS)
         self.nothing = self.no_rows(USUAL)
+        self._expectations.unexpected(blank)
         for source in model.schema.sparse:
             source.read(pa.chunked_array([], model.schema.columns[source.column].field().type))
         if model.profile:

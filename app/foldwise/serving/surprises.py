@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from foldwise.core.arrays import Indices, Mask, Vector
+from foldwise.core.arrays import Indices, Mask, Matrix, Vector
+from foldwise.core.compiler import compiled
 from foldwise.errors import Notice, quoted
 from foldwise.model.drift import Tally
 from foldwise.terms.block import Block
@@ -26,17 +27,28 @@ class Expectations:
     def __init__(self, encoder: Encoder) -> None:
         self.encoder, self.schema = encoder, encoder.layout.schema
         margin = _MARGIN * (encoder.high - encoder.low)
-        self._low, self._high = (encoder.low - margin)[:, None], (encoder.high + margin)[:, None]
+        self._low, self._high = encoder.low - margin, encoder.high + margin
         self.firsts = self.schema.first_numbers()
         flagged = {number.column for number in self.schema.numbers if number.flags_gaps}
         gappy = [number.column in flagged for number in self.schema.numbers]
-        self._complete = ~np.array(gappy, bool)[:, None]
+        self._complete = ~np.array(gappy, bool)
 
-    def unexpected(self, block: Block) -> Mask:
-        numbers = block.numbers
-        unexpected: Mask = (numbers < self._low) | (numbers > self._high)
-        unexpected |= np.isnan(numbers) & self._complete
-        return unexpected
+    def unexpected(self, block: Block) -> Mask | None:
+        """Return shape (numbers, rows), or None if all is as expected."""
+        found, cells = _unexpected(block.numbers, self._low, self._high, self._complete)
+        return cells if found else None
+
+
+@compiled
+def _unexpected(numbers: Matrix, low: Vector, high: Vector, complete: Mask) -> tuple[bool, Mask]:
+    cells, found = np.empty(numbers.shape, np.bool_), False
+    for j in range(len(numbers)):
+        values, own, least, most, no_gaps = numbers[j], cells[j], low[j], high[j], complete[j]
+        for row in range(len(values)):
+            value = values[row]
+            own[row] = (value < least) | (value > most) | (no_gaps & (value != value))
+            found |= own[row]
+    return found, cells
 
 
 @dataclass
@@ -68,7 +80,7 @@ class Surprises:
     def look(self, block: Block, first_row: int, cells: pa.Table | None = None) -> None:
         """`cells` are the block's rows as they were read, if they may hold unseen levels."""
         schema = self._expectations.schema
-        if np.count_nonzero(unexpected := self._expectations.unexpected(block)):
+        if (unexpected := self._expectations.unexpected(block)) is not None:
             for j in np.flatnonzero(unexpected.any(axis=1)).tolist():
                 if self._expectations.firsts[schema.numbers[j].column] == j:
                     self._number(j, block.numbers[j], unexpected[j], first_row)
