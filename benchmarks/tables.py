@@ -78,7 +78,6 @@ UNSEEN = (
     ),
     Table("modeldata/stackoverflow", "Remote", "classes"),
     Table("Ecdat/Males", "wage", drop="nr"),
-    Table("ISLR2/Bikeshare", "bikers", drop="casual registered"),
     Table("modeldata/taxi", "tip", "classes"),
     Table("ggplot2/txhousing", "median", "log", "volume"),
     Table("modeldata/car_prices", "Price"),
