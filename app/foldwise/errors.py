@@ -1,8 +1,7 @@
 """What can go wrong, in words that a user can act on."""
 
 from collections.abc import Sequence
-
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 
 class Notice(TypedDict):

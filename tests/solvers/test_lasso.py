@@ -20,7 +20,7 @@ def problem(seed, shape, correlation):
 
 
 def solve(x, y, l1, l2, **how):
-    penalties = list(map(Penalty, l2, l1))
+    penalties = list(map(Penalty, l2, l1, strict=True))
     if x.shape[1] > len(x):
         return wide_elastic_net_path(np.ascontiguousarray(x.T), y, penalties, **how)
     return elastic_net_path(x.T @ x, x.T @ y, y @ y, penalties, **how)

@@ -1,10 +1,9 @@
 """The points and curves that a report's charts need. They are kept, since a dataset may not be."""
 
-from typing import Any, NotRequired
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
-from typing_extensions import TypedDict
 
 from foldwise.core.arrays import Indices, Mask, Matrix, Tensor, Vector
 from foldwise.metrics.ranking import Ranking

@@ -3,17 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, TypedDict
 
 import orjson
 from fastapi import Depends, Query, Response
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from foldwise.storage.database import ID_PATTERN
-
-Item = TypeVar("Item", bound=Mapping[str, Any])
-Record = TypeVar("Record")
 
 
 def json_answer(
@@ -28,7 +24,7 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
-class Page(TypedDict, Generic[Item]):
+class Page[Item: Mapping[str, Any]](TypedDict):
     """Newest first. Pass `next` as `cursor` for the following page."""
 
     items: Annotated[list[Item], Field(description="Newest first.")]
@@ -42,7 +38,7 @@ class PageRequest:
         str | None, Query(pattern=ID_PATTERN, description="An earlier answer's `next`.")
     ] = None
 
-    def answer(
+    def answer[Item: Mapping[str, Any], Record](
         self, newest: Callable[[int, str | None], Sequence[Record]], show: Callable[[Record], Item]
     ) -> Response:
         records = newest(self.limit + 1, self.cursor)  # One more tells whether a page follows.

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import orjson
 from fastapi import FastAPI, Request, Response
@@ -12,7 +12,6 @@ from pydantic import Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Scope
-from typing_extensions import TypedDict
 
 from foldwise import errors
 from foldwise.api.mistakes import describe_mistakes

@@ -9,7 +9,7 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import TypeVar, get_args
+from typing import get_args
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
@@ -19,14 +19,12 @@ from foldwise.jobs.readers import Abandoned, Purpose, client_left
 from foldwise.storage.database import no_answer
 from foldwise.tables import ReadOptions
 
-Result = TypeVar("Result")
-
 _PROBE_SECONDS = 3
 # Made only as needed. Most of these threads wait: for a reader, or for the object store.
 _THREADS = {purpose: ThreadPoolExecutor(128, purpose) for purpose in get_args(Purpose)}
 
 
-async def read_rows(
+async def read_rows[Result](
     request: Request,
     service: Service,
     work: Callable[..., Result],
@@ -41,7 +39,9 @@ async def read_rows(
     )
 
 
-async def on_thread(request: Request, purpose: Purpose, work: Callable[[], Result]) -> Result:
+async def on_thread[Result](
+    request: Request, purpose: Purpose, work: Callable[[], Result]
+) -> Result:
     """Run work that calls the readers, which stop if the client leaves."""
     left, context = threading.Event(), copy_context()
     context.run(client_left.set, left)
@@ -54,7 +54,7 @@ async def on_thread(request: Request, purpose: Purpose, work: Callable[[], Resul
         leaving.cancel()
 
 
-async def while_client_waits(request: Request, waiting: Awaitable[Result]) -> Result:
+async def while_client_waits[Result](request: Request, waiting: Awaitable[Result]) -> Result:
     tasks = asyncio.ensure_future(waiting), asyncio.create_task(_departure(request))
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -66,7 +66,7 @@ async def while_client_waits(request: Request, waiting: Awaitable[Result]) -> Re
             task.cancel()
 
 
-async def promptly(query: Callable[[], Result]) -> Result:
+async def promptly[Result](query: Callable[[], Result]) -> Result:
     """Ask the catalog for a probe or a scraper, which will not wait long."""
     try:
         return await asyncio.wait_for(run_in_threadpool(query), _PROBE_SECONDS)

@@ -3,8 +3,6 @@
 rich is imported where it is used: a redirected prediction needs none of it.
 """
 
-from __future__ import annotations
-
 import csv
 import io
 import sys

@@ -116,7 +116,7 @@ def predict(
     display.show_warnings(warnings)
 
 
-def _follow(client: "Client", table: object, target: str, fields: dict[str, Any]) -> "Job":
+def _follow(client: Client, table: object, target: str, fields: dict[str, Any]) -> Job:
     with display.progress_bar() as advance:
         job = client.submit(table, target, **fields)
         try:
@@ -127,7 +127,7 @@ def _follow(client: "Client", table: object, target: str, fields: dict[str, Any]
             raise typer.Exit(130) from None
 
 
-def _show(client: "Client", model: str, as_json: bool, shown: list[Any]) -> None:
+def _show(client: Client, model: str, as_json: bool, shown: list[Any]) -> None:
     found = client.report(model)
     if as_json:
         print_json(found)

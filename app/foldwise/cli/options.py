@@ -61,7 +61,7 @@ def reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 
-def connect(url: str | None) -> "Client":
+def connect(url: str | None) -> Client:
     from foldwise.client import Client
 
     return Client(url)

@@ -75,7 +75,7 @@ def worker(data_dir: DataDir = None) -> None:
     run_worker(_start(data_dir=data_dir))
 
 
-def _start(**options: object) -> "Settings":
+def _start(**options: object) -> Settings:
     """Read the settings. Options go through the environment, which every process inherits."""
     from foldwise.jobs.processes import prepare_process
     from foldwise.settings import read_settings
@@ -87,7 +87,7 @@ def _start(**options: object) -> "Settings":
 
 
 @contextmanager
-def _shared_metrics(settings: "Settings") -> Iterator[None]:
+def _shared_metrics(settings: Settings) -> Iterator[None]:
     """Name the folder in which several API processes keep counts, before any has started."""
     os.environ.pop("PROMETHEUS_MULTIPROC_DIR", None)
     if settings.processes == 1:
@@ -98,7 +98,7 @@ def _shared_metrics(settings: "Settings") -> Iterator[None]:
         yield
 
 
-def _announce(settings: "Settings") -> None:
+def _announce(settings: Settings) -> None:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     logger.info("Starting at http://%s:%d (try /docs).", host, settings.port)
     logger.info("The data folder is %s.", settings.data_dir.absolute())

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any
 
 import orjson
 
@@ -14,10 +14,10 @@ from foldwise.errors import InvalidInput
 
 # A path; a file's bytes; a pandas, Polars or Arrow table; a dense or sparse matrix; a list of rows;
 # or a mapping from names to columns. Most of those types' libraries need not be installed.
-Table: TypeAlias = Any
+type Table = Any
 
 # Asks for a model's features: each has a `name` and, if it is sparse, a `first_index`.
-Features: TypeAlias = Callable[[], Sequence[Mapping[str, Any]]]
+type Features = Callable[[], Sequence[Mapping[str, Any]]]
 
 # Up to here JSON is the quicker way to a prediction: the service need not open it as a file.
 _MOST_JSON_CELLS = 2000
@@ -185,7 +185,7 @@ def _column(name: object, cells: Any) -> Any:
         raise InvalidInput("invalid_table", f'"{name}" must be one column, with a value a row.')
     try:
         return pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         # Numbers among words: the service reads them as it would in a CSV file, and names the cell.
         return pa.array([None if _is_gap(cell) else str(cell) for cell in cells], pa.string())
 

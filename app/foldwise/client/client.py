@@ -3,8 +3,6 @@
 # Each answer has the type that its route declares.
 # mypy: warn-return-any=False
 
-from __future__ import annotations
-
 import os
 import time
 import uuid

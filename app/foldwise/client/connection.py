@@ -156,7 +156,7 @@ def _refusal(answer: httpx.Response) -> RequestFailed:
         error = RequestFailed(
             document.get("code", "refused"), document.get("error") or document["detail"]
         )
-    except (ValueError, KeyError, AttributeError):  # A proxy, or some other service, answered.
+    except ValueError, KeyError, AttributeError:  # A proxy, or some other service, answered.
         error = RequestFailed(
             "http_error", f"{answer.url.host} answered with HTTP status {status}."
         )

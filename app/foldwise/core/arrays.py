@@ -1,16 +1,16 @@
 """Names for array shapes, and cutting rows into blocks."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Vector: TypeAlias = NDArray[np.floating[Any]]
-Matrix: TypeAlias = NDArray[np.floating[Any]]
-Tensor: TypeAlias = NDArray[np.floating[Any]]
-Indices: TypeAlias = NDArray[np.integer[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
+type Vector = NDArray[np.floating[Any]]
+type Matrix = NDArray[np.floating[Any]]
+type Tensor = NDArray[np.floating[Any]]
+type Indices = NDArray[np.integer[Any]]
+type Mask = NDArray[np.bool_]
 
 
 def cut(rows: int, most: int) -> Iterator[slice]:

@@ -7,19 +7,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, so that loops vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 _IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, cache on disk where there is room, and run without the GIL."""
     kernel = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     # numba raises this if no folder is writable. Each process then compiles for itself.
@@ -50,7 +48,7 @@ class _CacheIndex(IndexDataCacheFile):  # type: ignore[misc]
         """numba unpickles an outdated index too, whose argument types may since have moved."""
         try:
             return super()._load_index()
-        except (AttributeError, ImportError):
+        except AttributeError, ImportError:
             return {}
 
 

@@ -26,7 +26,7 @@ class Folds:
     ordered: bool = False
 
     @classmethod
-    def none(cls, rows: int) -> "Folds":
+    def none(cls, rows: int) -> Folds:
         return cls(np.zeros((1, rows), np.int64), size=1, ordered=True)
 
     def __len__(self) -> int:

@@ -4,14 +4,14 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-Value: TypeAlias = float | int | str
-Params: TypeAlias = dict[str, Any]
-Axes: TypeAlias = dict[str, list[Value] | None]
+type Value = float | int | str
+type Params = dict[str, Any]
+type Axes = dict[str, list[Value] | None]
 
 
 @dataclass(frozen=True)
@@ -74,12 +74,12 @@ class Range(Strict):
         return self
 
 
-Degrees: TypeAlias = Degree | Annotated[list[Degree], NotEmpty]
-Shares: TypeAlias = Share | Annotated[list[Share], NotEmpty]
-Positives: TypeAlias = Positive | Annotated[list[Positive], NotEmpty] | Range
-NonNegatives: TypeAlias = NonNegative | Annotated[list[NonNegative], NotEmpty] | Range
-_Cost: TypeAlias = Positive | Literal["inf"]
-Costs: TypeAlias = _Cost | Annotated[list[_Cost], NotEmpty] | Range
+Degrees = Degree | Annotated[list[Degree], NotEmpty]
+Shares = Share | Annotated[list[Share], NotEmpty]
+Positives = Positive | Annotated[list[Positive], NotEmpty] | Range
+NonNegatives = NonNegative | Annotated[list[NonNegative], NotEmpty] | Range
+_Cost = Positive | Literal["inf"]
+Costs = _Cost | Annotated[list[_Cost], NotEmpty] | Range
 
 
 class Options(Strict):

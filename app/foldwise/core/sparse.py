@@ -21,11 +21,11 @@ class Sparse(NamedTuple):
     values: Vector  # float64
 
     @classmethod
-    def blank(cls, rows: int) -> "Sparse":
+    def blank(cls, rows: int) -> Sparse:
         return cls(np.zeros(rows + 1, np.int64), np.empty(0, np.int32), np.empty(0))
 
     @classmethod
-    def beside(cls, parts: Sequence["Sparse"], firsts: Sequence[int]) -> "Sparse":
+    def beside(cls, parts: Sequence[Sparse], firsts: Sequence[int]) -> Sparse:
         """Join the same rows side by side, each part's columns starting at its `firsts`."""
         starts = np.sum([part.starts for part in parts], axis=0)
         joined = cls(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
@@ -38,10 +38,10 @@ class Sparse(NamedTuple):
     def rows(self) -> int:
         return len(self.starts) - 1
 
-    def take(self, rows: Indices) -> "Sparse":
+    def take(self, rows: Indices) -> Sparse:
         return Sparse(*_take(*self, rows))
 
-    def renumbered(self, indices: Indices) -> "Sparse":
+    def renumbered(self, indices: Indices) -> Sparse:
         """Give each value a new column, and drop those whose column is -1."""
         return Sparse(*_kept(self.starts, indices, self.values))
 

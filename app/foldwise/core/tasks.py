@@ -1,6 +1,6 @@
 """What a model predicts: a number, or one of some labels."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 Task = Literal["regression", "classification"]
-Label: TypeAlias = str | bool | int | float
+Label = str | bool | int | float

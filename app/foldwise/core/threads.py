@@ -6,10 +6,6 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from itertools import chain, islice
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class ThreadPool:
@@ -19,7 +15,7 @@ class ThreadPool:
         self.threads = threads
         self._idle = threading.Semaphore(threads - 1)
 
-    def map(
+    def map[Item, Result](
         self, work: Callable[[Item], Result], items: Iterable[Item], at_once: int | None = None
     ) -> list[Result]:
         """Work on the calling thread, and on any that are idle, with at most `at_once` in all.
@@ -57,9 +53,9 @@ class ThreadPool:
             helper.result()
         return [results[place] for place in range(len(results))]
 
-    def stream(
+    def stream[Item, Result](
         self, work: Callable[[Item], Result], items: Iterable[Item]
-    ) -> Generator[Result, None, None]:
+    ) -> Generator[Result]:
         """Yield the results while working only a few items ahead, which bounds their memory.
 
         It never waits for an idle thread, so it may run under a lock that other threads want.
@@ -79,7 +75,7 @@ class ThreadPool:
                 yield ahead.popleft().result()
 
 
-def _taken_from(waiting: deque[Item]) -> Iterable[Item]:
+def _taken_from[Item](waiting: deque[Item]) -> Iterable[Item]:
     while True:
         try:
             yield waiting.popleft()

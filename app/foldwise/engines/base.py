@@ -7,7 +7,7 @@ Tuning, diagnostics and serving know model types by these alone. No engine loops
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from foldwise.terms.layout import Layout
 from foldwise.terms.schema import Schema
 
 # Candidates that are fitted together on a fold, in the order that suits their engine.
-Path: TypeAlias = list[Params]
+type Path = list[Params]
 
 
 class PathFit(NamedTuple):
@@ -41,7 +41,7 @@ class PathFit(NamedTuple):
     outputs: Tensor | None = None  # for the held-out rows, without offsets: see `Engine.predict`
     models: Any = None  # an array or list of whatever else the engine wants back
 
-    def only(self, place: int) -> "PathFit":
+    def only(self, place: int) -> PathFit:
         own = slice(place, place + 1)
         rest = (None if values is None else values[own] for values in self[2:])
         return PathFit(self.candidates[own], self.fold, *rest)  # type: ignore[arg-type]

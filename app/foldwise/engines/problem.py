@@ -136,7 +136,7 @@ class Problem:
                 list(self.scan(repeat, lambda part, rows, block: None, width=0))
         return merge(self._summaries[repeat][self.folds.training_entries(fold)])
 
-    def scan(
+    def scan[Result](
         self,
         repeat: int,
         visit: Callable[[int, Indices, Block], Result],

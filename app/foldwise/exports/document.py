@@ -4,10 +4,9 @@ The other exports are built from this document.
 """
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from foldwise.core.options import as_json
 from foldwise.core.tasks import Label

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 from operator import itemgetter, methodcaller
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -22,7 +22,7 @@ from foldwise.tables import Column
 from foldwise.terms.calendar import TURNS
 from foldwise.terms.categories import UNSEEN
 
-Step: TypeAlias = BaseEstimator | Callable[[Any], Any]
+type Step = BaseEstimator | Callable[[Any], Any]
 
 _ZONE = r"(:\d\d(?:\.\d+)?)(?:Z|[-+]\d\d:?\d\d)$", r"\1"
 _ON_ONE_DAY = (r"^(?=\d:)", "0"), (r"^(?=\d\d:)", "1970-01-01T")

@@ -2,7 +2,7 @@
 
 import ctypes
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from foldwise.errors import FoldwiseError
 from foldwise.storage.files import Draft
@@ -23,7 +23,7 @@ class Task:
     spent: float = 0  # The seconds that the job's other pieces have taken.
 
 
-Outcome: TypeAlias = Draft | FoldwiseError | None
+type Outcome = Draft | FoldwiseError | None
 
 
 class Gauge(ctypes.Structure):

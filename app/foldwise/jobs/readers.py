@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, TypeVar, cast, get_args
+from typing import Literal, cast, get_args
 
 from foldwise.core.machine import cores
 from foldwise.errors import FoldwiseError, TooLarge
@@ -26,7 +26,6 @@ from foldwise.storage.blobs import Blobs
 from foldwise.storage.dataset_file import DatasetFile
 from foldwise.tables import ReadOptions
 
-Result = TypeVar("Result")
 # Each has its own places, so that no prediction waits in line behind uploads.
 Purpose = Literal["storing", "predicting"]
 
@@ -66,7 +65,7 @@ class Readers:
         self._idle: list[Child] = []
         self._keep_one_ready()
 
-    def call(
+    def call[Result](
         self,
         purpose: Purpose,
         work: Callable[..., Result],

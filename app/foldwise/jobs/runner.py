@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 from foldwise.errors import DiskFull, FoldwiseError, TrainingFailed, Unavailable
 from foldwise.jobs import bells, queue
@@ -20,7 +19,6 @@ from foldwise.storage.jobs import Job
 from foldwise.storage.store import Store
 
 logger = logging.getLogger(__name__)
-Result = TypeVar("Result")
 
 TRIES = 3
 # How often progress is written, and so how soon a cancelled job stops.
@@ -141,7 +139,7 @@ class Runner:
         return 0
 
 
-def _patiently(record: Callable[[], Result]) -> Result:
+def _patiently[Result](record: Callable[[], Result]) -> Result:
     """Wait for the catalog to come back: nothing about the job can be recorded without it."""
     while True:
         try:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from multiprocessing.connection import Connection
-from typing import TypeVar
 
 import pyarrow as pa
 from numba.core import event
@@ -24,7 +23,6 @@ from foldwise.storage.dataset_file import DatasetFile
 from foldwise.tuning.spec import JobSpec
 
 logger = logging.getLogger(__name__)
-Result = TypeVar("Result")
 
 # Jobs in a row tend to read one dataset, which stays mapped between them. After this pause it
 # is let go, or a deleted one would keep its disk space.
@@ -94,7 +92,7 @@ class Trainer:
                 if error.code != "damaged_file":
                     raise
 
-    def _with_blobs(self, use: Callable[..., Result], *arguments: object) -> Result:
+    def _with_blobs[Result](self, use: Callable[..., Result], *arguments: object) -> Result:
         """Wait for the object store to come back, or hours of training could go with it."""
         try:
             while True:

@@ -72,7 +72,7 @@ class Watcher:
                 await watched.over.wait()
         return watched.state()
 
-    async def follow(self, job: Job) -> AsyncGenerator[Job, None]:
+    async def follow(self, job: Job) -> AsyncGenerator[Job]:
         """Yield the job now, and again at each change, until it ends or is deleted."""
         with self._watching(job) as watched:
             while not watched.deleted:

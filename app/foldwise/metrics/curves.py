@@ -1,10 +1,9 @@
 """What a classifier's probabilities are worth: calibration, and the choice of a threshold."""
 
-from typing import Annotated, NotRequired
+from typing import Annotated, NotRequired, TypedDict
 
 import numpy as np
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from foldwise.metrics.scored import Scored
 

@@ -100,7 +100,7 @@ class Deviance(Metric):
     power: float | None = None  # None takes the models' own
 
     @classmethod
-    def of(cls, name: str, power: float | None = None) -> "Deviance":
+    def of(cls, name: str, power: float | None = None) -> Deviance:
         def losses(scored: Scored) -> Matrix:
             return row_losses.deviance(scored, power or scored.truth.power or _USUAL_POWER)
 

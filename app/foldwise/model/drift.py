@@ -1,10 +1,9 @@
 """Whether new rows are like the training rows: a change counts if it is both real and large."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from foldwise.core.arrays import Indices, Matrix, Vector
 from foldwise.errors import Conflict
@@ -52,7 +51,7 @@ def training_histograms(
         "counts": count(numbers, edges),
         "levels": levels,
         "score_edges": score_edges,
-        "score_counts": list(map(count, scores, score_edges)),
+        "score_counts": list(map(count, scores, score_edges, strict=True)),
     }
 
 
@@ -119,7 +118,7 @@ class Tally:
 
         A model that memorises makes the first unlike new rows', and unsteady folds the second.
         """
-        shifts = list(map(shift, self._reference.score_counts, self._scores))
+        shifts = list(map(shift, self._reference.score_counts, self._scores, strict=True))
         distance = min(own.distance.item() for own in shifts)
         return Change(distance=distance, drifted=all(self._drifted(own).item() for own in shifts))
 

@@ -1,10 +1,9 @@
 """Each part of a model's score as a curve, a set of levels or a surface, in the data's units."""
 
-from typing import Annotated, Any, Literal, NamedTuple, NotRequired, cast
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from foldwise.core.arrays import Indices, Matrix, Tensor, Vector, cut
 from foldwise.core.tasks import Label

@@ -4,7 +4,7 @@ Sources are numbered as `Schema.sources` lists them. A part is the sources that 
 for a curve or a set of levels, several for an interaction, and none for a kernel on all of them.
 """
 
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,7 @@ from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout
 from foldwise.terms.schema import Schema
 
-Part: TypeAlias = tuple[int, ...]
+type Part = tuple[int, ...]
 
 _CURVE_POINTS = 41
 

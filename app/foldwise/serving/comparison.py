@@ -1,12 +1,11 @@
 """Two models on the same rows: whether one is better, or chance explains the difference."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 from pydantic import Field
 from scipy import special
-from typing_extensions import TypedDict
 
 from foldwise.errors import InvalidInput, Notice, quoted
 from foldwise.metrics.definitions import METRICS, metric_names

@@ -71,7 +71,7 @@ class PlainReader:
                     return self._from_columns(columns)
             if isinstance(table, np.ndarray) and not (self._worded or self._dates.moments):
                 return self._finish(table.T.take(self._number_columns, axis=0), [])
-        except (NotPlain, KeyError, OverflowError, struct.error):
+        except NotPlain, KeyError, OverflowError, struct.error:
             pass
         return None
 
@@ -114,7 +114,7 @@ class PlainReader:
             levels, texts = levels[: len(self._codes)], levels[len(self._codes) :]
             if bool in map(type, chain.from_iterable(texts)):
                 raise NotPlain
-            sparse = tuple(map(Words.read_texts, self._texts, texts))
+            sparse = tuple(map(Words.read_texts, self._texts, texts, strict=True))
         found = [itemgetter(*own)(known) for own, known in zip(levels, self._codes, strict=True)]
         codes = np.array(found, np.int32).reshape(len(found), numbers.shape[1])
         if self._dates.moments:

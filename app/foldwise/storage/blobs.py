@@ -25,7 +25,7 @@ ABANDONED_SECONDS = 3600
 _CACHED_SECONDS = 24 * 3600
 
 
-def open_blobs(settings: Settings) -> "Blobs":
+def open_blobs(settings: Settings) -> Blobs:
     url, data_dir = settings.storage_url, settings.data_dir.absolute()
     if url is None:
         return Blobs(data_dir / "blobs")

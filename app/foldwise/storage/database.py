@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import orjson
 import sqlalchemy as sa
@@ -17,9 +17,8 @@ from foldwise.errors import DiskFull, FoldwiseError, InvalidInput, NotFound, Una
 from foldwise.settings import Settings
 from foldwise.storage import schema
 
-Connection: TypeAlias = sa.Connection
-Row: TypeAlias = sa.RowMapping
-Item = TypeVar("Item")
+type Connection = sa.Connection
+type Row = sa.RowMapping
 
 # Keeps a statement's parameters under every database's limit.
 BATCH = 500
@@ -38,7 +37,7 @@ def is_id(text: str) -> bool:
     return re.fullmatch(ID_PATTERN, text) is not None
 
 
-def in_batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+def in_batches[Item](items: Sequence[Item]) -> Iterator[Sequence[Item]]:
     return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
 
 

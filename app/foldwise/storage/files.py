@@ -70,7 +70,7 @@ def dataset_file(blobs: Blobs, dataset: str, checksum: str | None) -> DatasetFil
     return DatasetFile(blobs.path(dataset_key(dataset)), checksum, blobs.holds_copies)
 
 
-def save_model(blobs: Blobs, model: str, trained: "Trained") -> Draft:
+def save_model(blobs: Blobs, model: str, trained: Trained) -> Draft:
     model_key, report_key = model_keys(model)
     with blobs.writing(report_key) as path, zipfile.ZipFile(path, "w") as archive:
         archive.writestr("description.json", _json(trained.description))
@@ -135,7 +135,7 @@ def _member(blobs: Blobs, key: str, name: str) -> pa.Buffer:
         return content
 
 
-def _summary(trained: "Trained") -> Plain:
+def _summary(trained: Trained) -> Plain:
     """What a list of models shows without opening their files."""
     description, report = dict[str, Any](trained.description), dict[str, Any](trained.report)
     summary = {name: description[name] for name in ("type", "task", "params", "target")}

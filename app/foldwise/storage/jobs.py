@@ -8,11 +8,10 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 import sqlalchemy as sa
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from foldwise.errors import Conflict, FoldwiseError, Notice, Overloaded
 from foldwise.storage import files

@@ -7,13 +7,11 @@ import time
 from collections.abc import Coroutine
 from concurrent.futures import wait
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import fsspec
 
 from foldwise.errors import FoldwiseError, InvalidInput, Unavailable
-
-Result = TypeVar("Result")
 
 # Left alone, s3fs holds ten parts of 50 MiB for each file.
 _PART_BYTES, _PARTS_AT_ONCE, _FILES_AT_ONCE = 8 * 2**20, 4, 2
@@ -97,7 +95,9 @@ class ObjectStore:
         named = None if region in ("us-east-1", "aws-global") else region
         await self._s3._mkdir(self._root, region_name=named)
 
-    def _call(self, call: Coroutine[Any, Any, Result], progress: _Progress | None = None) -> Result:
+    def _call[Result](
+        self, call: Coroutine[Any, Any, Result], progress: _Progress | None = None
+    ) -> Result:
         """Wait for as long as the store makes progress."""
         began, future = time.monotonic(), asyncio.run_coroutine_threadsafe(call, self._s3.loop)
         while not wait([future], _CHECK_SECONDS).done:

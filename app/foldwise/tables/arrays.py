@@ -34,7 +34,7 @@ def from_python(cells: Sequence[Any], name: str, first_row: int = 1) -> pa.Array
     if types <= {int, float}:
         try:
             return pa.array(cells, DOUBLE)
-        except (pa.ArrowInvalid, OverflowError):
+        except pa.ArrowInvalid, OverflowError:
             pass  # Whole numbers too long for a double keep their digits as text.
     if types == {dict} and (sparse := from_objects(cells)) is not None:
         return sparse

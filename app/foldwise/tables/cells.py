@@ -44,7 +44,7 @@ class Seen(NamedTuple):
 Census = dict[Kind, Seen]
 
 
-def examine_as(raw: pa.Array, column: Column) -> "Typed | Spelled":
+def examine_as(raw: pa.Array, column: Column) -> Typed | Spelled:
     """Make cells of any type ready to be read as this column's were."""
     raw = blanked(raw, column.missing)
     if column.holds_labels:
@@ -53,7 +53,7 @@ def examine_as(raw: pa.Array, column: Column) -> "Typed | Spelled":
     return Spelled(cells.raw) if isinstance(cells, Typed) and not cells.suits(column) else cells
 
 
-def examine(raw: pa.Array) -> "Typed | Spelled":
+def examine(raw: pa.Array) -> Typed | Spelled:
     if raw.type == TEXT:
         return _cast(arrays.without_empties(raw)) or Spelled(raw)
     if raw.type == DOUBLE and not np.isfinite(numbers := arrays.doubles(raw)).all():

@@ -67,7 +67,7 @@ def _with_gaps(settled: Settled, sentinels: list[float]) -> Settled:
 
 
 def _read_through(
-    raw: RawTable, request: Request, labels: set[int], plan: Plan | None, output: "_Output"
+    raw: RawTable, request: Request, labels: set[int], plan: Plan | None, output: _Output
 ) -> tuple[list[Tally], Plan]:
     """Write by the plan, or else by the first batch's. Return the plan that all rows call for."""
     tallies, rows, first_plan = [Tally() for _ in raw.names], 0, None

@@ -1,9 +1,8 @@
 """What a user is told about a stored table."""
 
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from foldwise.errors import Notice
 from foldwise.tables.columns import ColumnType, Mark

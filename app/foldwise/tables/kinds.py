@@ -49,6 +49,6 @@ class Parsed(NamedTuple):
     zones: NDArray[np.int16]  # minutes ahead of UTC
 
     @classmethod
-    def blank(cls, size: int, dtype: type) -> "Parsed":
+    def blank(cls, size: int, dtype: type) -> Parsed:
         kinds, zones = np.zeros(size, np.int8), np.zeros(size, np.int16)
         return cls(kinds, np.zeros(size, dtype), np.zeros(size, dtype), {}, zones)

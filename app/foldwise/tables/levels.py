@@ -37,7 +37,7 @@ class Settled(NamedTuple):
     respelled: dict[str, str] | None = None  # from a rarer spelling of a level to the commonest
     kept: bool = True
 
-    def noting(self, code: str, detail: str = "") -> "Settled":
+    def noting(self, code: str, detail: str = "") -> Settled:
         return self._replace(findings=(*self.findings, Finding(code, detail)))
 
 

@@ -8,7 +8,7 @@ the design matrix, with `Statistics` that each fold learns from its own training
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import msgspec
 import pyarrow as pa
@@ -20,9 +20,9 @@ from foldwise.terms.block import Block
 
 Scale = Literal["standard", "minmax", "none"]
 Transform = Literal["log", "sqrt", "exp"]
-Document: TypeAlias = dict[str, Any]
+type Document = dict[str, Any]
 # The columns that some neighbouring terms multiply together, and how many such terms there are.
-Run: TypeAlias = tuple[tuple[int, ...], int]
+type Run = tuple[tuple[int, ...], int]
 
 
 class Settings(NamedTuple):

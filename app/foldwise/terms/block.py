@@ -26,7 +26,7 @@ class Block(NamedTuple):
     def rows(self) -> int:
         return int(self.numbers.shape[1])
 
-    def take(self, span: slice) -> "Block":
+    def take(self, span: slice) -> Block:
         sparse = tuple(own.take(np.arange(*span.indices(self.rows))) for own in self.sparse)
         offset = None if self.offset is None else self.offset[span]
         return Block(self.numbers[:, span].copy(), self.codes[:, span].copy(), sparse, offset)

@@ -1,7 +1,7 @@
 """Categories: a code for each cell, and a 0/1 term for each level."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Self, TypeAlias
+from typing import ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ from foldwise.tables.columns import Column, ColumnType
 from foldwise.terms.base import Document, Feature, Run, Settings, Source, SparseTerms, Statistics
 from foldwise.terms.block import Block
 
-Level: TypeAlias = str | bool | int | None
+type Level = str | bool | int | None
 
 UNSEEN = -1
 # How many levels a category keeps by default: as dense terms, and as sparse ones.

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -31,9 +31,9 @@ def _any(form: type[Source]) -> Any:
 
 
 if TYPE_CHECKING:
-    AnyNumber: TypeAlias = Number
-    AnyCategory: TypeAlias = Category
-    AnySparse: TypeAlias = SparseSource
+    AnyNumber = Number
+    AnyCategory = Category
+    AnySparse = SparseSource
 else:
     AnyNumber, AnyCategory, AnySparse = map(_any, (Number, Category, SparseSource))
 
@@ -65,7 +65,7 @@ class Schema(msgspec.Struct, frozen=True):
         offset = np.zeros(rows) if self.offsets else None
         return Block(numbers, codes, (Sparse.blank(rows),) * len(self.sparse), offset)
 
-    def with_offset(self, column: Column, exposure: bool, sign: int) -> "Schema":
+    def with_offset(self, column: Column, exposure: bool, sign: int) -> Schema:
         """The column joins those that new rows need, unless it is a feature too."""
         columns = self.columns if column in self.columns else [*self.columns, column]
         offsets = [*self.offsets, Offset(columns.index(column), column.name, exposure, sign)]

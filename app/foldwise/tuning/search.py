@@ -26,7 +26,7 @@ _FEWEST_FOLD_ROWS = 5
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    search: "Search"
+    search: Search
     params: Params
     train: Vector  # a score for each fold
     validation: Vector

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -24,10 +24,10 @@ class Auto(Options):
 
 
 if TYPE_CHECKING:
-    OneModel: TypeAlias = Options
-    AnyModel: TypeAlias = Options
-    _Written: TypeAlias = Options
-    MetricName: TypeAlias = str
+    OneModel = Options
+    AnyModel = Options
+    _Written = Options
+    MetricName = str
 else:
     MetricName = Literal[tuple(METRICS)]
     _FAMILIES = functools.reduce(operator.or_, (family.options for family in FAMILIES.values()))
@@ -44,7 +44,7 @@ def _spelled_out(model: Any) -> Any:
     return {"type": model} if isinstance(model, str) else model
 
 
-Models: TypeAlias = Annotated[
+Models = Annotated[
     Annotated[AnyModel, Tag("[one]")]
     | Annotated[list[OneModel], Field(min_length=1, max_length=100), Tag("[list]")],
     Discriminator(lambda value: "[list]" if isinstance(value, list) else "[one]"),

@@ -81,7 +81,7 @@ class _Evidence:
     useless: bool  # whether its score, on the job's metric, is no better than the constant's
 
     @classmethod
-    def of(cls, outcome: Outcome, baseline: float | None) -> "_Evidence":
+    def of(cls, outcome: Outcome, baseline: float | None) -> _Evidence:
         metric = outcome.scoring.definition
         own = metric.shortfall(outcome.selected.score)
         useless = baseline is not None and own >= _AS_CONSTANT * metric.shortfall(baseline)

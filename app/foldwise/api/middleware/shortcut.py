@@ -21,7 +21,7 @@ _MOST_CALLS, _LONGEST_QUERY = 16_384, 1024
 _calls: dict[tuple[str, bytes], tuple[APIRoute, Callable[..., Awaitable[Response]]]] = {}
 
 
-def direct(
+def direct[**Parameters](
     endpoint: Callable[Parameters, Awaitable[Response]],
 ) -> Callable[Parameters, Awaitable[Response]]:
     """Mark a POST endpoint whose arguments, but for `request`, follow from its path and query."""

@@ -1,9 +1,8 @@
 """Request bodies, which FastAPI cannot see: routes read their own."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from pydantic import Field, TypeAdapter
-from typing_extensions import TypedDict
 
 from foldwise.api.openapi import examples
 from foldwise.api.problems import Problem

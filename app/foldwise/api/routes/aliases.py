@@ -1,12 +1,11 @@
 """Aliases, by which a caller follows a model across retraining."""
 
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from fastapi import APIRouter, Path, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.models import Example
 from pydantic import BaseModel, Field, ValidationError
-from typing_extensions import TypedDict
 
 from foldwise.api.mistakes import describe_mistakes
 from foldwise.api.openapi.examples import EXAMPLE_MODEL

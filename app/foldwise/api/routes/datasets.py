@@ -3,12 +3,11 @@
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from fastapi import APIRouter, Request, Response
 from fastapi import Path as InPath
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from foldwise.api.answers import Page, Paging, json_answer, moment
 from foldwise.api.openapi.bodies import table_body

@@ -1,10 +1,9 @@
 """What a load balancer or an operator asks."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 
 from fastapi import APIRouter
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from foldwise.api.service import Services
 from foldwise.api.threads import promptly

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version as package_version
 from pickle import PickleBuffer
-from typing import Annotated, Any, NamedTuple, NotRequired
+from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict
 
 import msgspec
 from fastapi import APIRouter, Path, Request, Response
@@ -10,7 +10,6 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.models import Example
 from fastapi.responses import StreamingResponse
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from foldwise.api import metrics
 from foldwise.api.middleware.shortcut import direct

@@ -6,14 +6,13 @@ from contextlib import aclosing, asynccontextmanager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi import Path as InPath
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse
 from pydantic import Field, ValidationError
-from typing_extensions import TypedDict
 
 from foldwise.api.answers import Page, Paging, json_answer, moment
 from foldwise.api.mistakes import describe_mistakes

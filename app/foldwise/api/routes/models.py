@@ -2,13 +2,12 @@
 
 from datetime import datetime
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import pyarrow as pa
 from fastapi import APIRouter, Header, Path, Query, Response
 from fastapi.openapi.models import Example
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from foldwise.api import tabular
 from foldwise.api.answers import Page, Paging, json_answer, moment

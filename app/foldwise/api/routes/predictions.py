@@ -3,12 +3,11 @@
 import json
 import math
 from contextlib import suppress
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from foldwise.api import metrics, tabular
 from foldwise.api.middleware.shortcut import direct

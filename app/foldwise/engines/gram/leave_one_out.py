@@ -77,7 +77,7 @@ class LeaveOneOutEngine(GramEngine):
         fit.notices.append(Notice(code="shared_preprocessing", message=message))
         return fit
 
-    def _left_out(self, path: Path) -> "LeftOut":
+    def _left_out(self, path: Path) -> LeftOut:
         data = self.centred(self.layout(path[0]), None)
         return leave_one_out(
             data, np.array([own.ridge for own in self.penalties(path, data.weight)])

@@ -1,7 +1,7 @@
 """One fold's rows as points, in the precision that each kernel needs."""
 
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from foldwise.engines.problem import Problem
 from foldwise.solvers.kernel.kernels import Kernel, Points, StoredPoints
 from foldwise.terms.block import spans
 
-Precision: TypeAlias = type[np.floating[Any]]
+type Precision = type[np.floating[Any]]
 
 # How far rounding may move a machine's values, where the margin is 1. The bound is a worst case:
 # the usual error is a tenth of it.

@@ -1,6 +1,6 @@
 """The hyperparameters that `svm` and `svr` share."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -15,8 +15,8 @@ from foldwise.core.options import (
     Range,
 )
 
-_Name: TypeAlias = Literal["rbf", "poly", "linear"]
-_Gamma: TypeAlias = Positive | Literal["scale"]
+_Name = Literal["rbf", "poly", "linear"]
+_Gamma = Positive | Literal["scale"]
 _UNUSED = {"rbf": {"degree", "coef0"}, "poly": set(), "linear": {"gamma", "degree", "coef0"}}
 
 

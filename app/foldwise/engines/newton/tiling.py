@@ -54,7 +54,7 @@ class TiledEncoder:
     @classmethod
     def learn(
         cls, problem: Problem, tiling: Tiling, fold: int | None, centred: bool
-    ) -> "TiledEncoder":
+    ) -> TiledEncoder:
         layout, centre = tiling.layout, np.zeros(tiling.dense.size)
         encoder = problem.encoder(layout, fold)
         if centred and layout.scale == "none":

@@ -55,7 +55,7 @@ class Coordinates(NamedTuple):
         points[count:] = self.of_scores[:, :1] + self.of_scores[:, 1:] @ scores
         return points.astype(np.float32)
 
-    def scaled(self, scales: Vector) -> "Coordinates":
+    def scaled(self, scales: Vector) -> Coordinates:
         """A scale of 0 drops its coordinate."""
         tables, last = self.tables.tables(), scales[len(self.tables.layout) :]
         kept = [t._replace(values=t.values * s) for t, s in zip(tables, scales, strict=False) if s]
@@ -69,7 +69,7 @@ class KernelPart(NamedTuple):
     def predict(self, positions: Matrix, scores: Matrix) -> Matrix:
         return self.cells.predict(self.coordinates.of(positions, scores))
 
-    def in_units(self, centre: float, unit: float) -> "KernelPart":
+    def in_units(self, centre: float, unit: float) -> KernelPart:
         """Restate a part that was fitted to (target - centre) / unit."""
         slopes = self.coordinates.of_scores[:, 1:] / unit
         constants = self.coordinates.of_scores[:, 0] - centre * slopes.sum(axis=1)

@@ -32,10 +32,10 @@ class Dual(NamedTuple):
     epsilon: float
 
     @classmethod
-    def start(cls, target: Vector, lower: Vector, upper: Vector, epsilon: float = 0.0) -> "Dual":
+    def start(cls, target: Vector, lower: Vector, upper: Vector, epsilon: float = 0.0) -> Dual:
         return cls(target, lower, upper, np.zeros(len(target)), target.copy(), epsilon)
 
-    def take(self, rows: Indices) -> "Dual":
+    def take(self, rows: Indices) -> Dual:
         """Return a copy of the problem that these rows have while the others stay put."""
         target, lower, upper, values, residual = (own[rows] for own in self[:5])
         return Dual(target, lower, upper, values, residual, self.epsilon)
@@ -50,7 +50,7 @@ class DualPath(NamedTuple):
     gaps: Vector  # infinite where no hard margin exists
 
     @classmethod
-    def empty(cls, costs: int, rows: int) -> "DualPath":
+    def empty(cls, costs: int, rows: int) -> DualPath:
         return cls(
             np.zeros((costs, rows)), np.zeros((costs, rows)), np.zeros(costs), np.zeros(costs)
         )

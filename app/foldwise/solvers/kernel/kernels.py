@@ -34,10 +34,10 @@ class Points:
     def __len__(self) -> int:
         return len(self.norms)
 
-    def __getitem__(self, rows: Indices | slice) -> "Points":
+    def __getitem__(self, rows: Indices | slice) -> Points:
         return Points(self.terms[rows], self.norms[rows])
 
-    def products(self, others: "Points", out: Matrix) -> None:
+    def products(self, others: Points, out: Matrix) -> None:
         np.matmul(self.terms, others.terms.T, out=out)
 
 
@@ -58,7 +58,7 @@ class StoredPoints(Points):
         pool.map(fill, blocks(len(points), len(points)))
         return cls(products, points.norms, np.arange(len(points), dtype=np.uint32))
 
-    def __getitem__(self, rows: Indices | slice) -> "StoredPoints":
+    def __getitem__(self, rows: Indices | slice) -> StoredPoints:
         return StoredPoints(self.terms, self.norms[rows], self.places[rows])
 
     def products(self, others: Points, out: Matrix) -> None:

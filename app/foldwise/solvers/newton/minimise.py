@@ -89,7 +89,7 @@ class Newton:
         logit = self.loss.function.link == "logit"
         return logit and self.point.loss < math.log(2) * self.loss.least_weight
 
-    def _advance(self, model: QuadraticModel, line: "_Line") -> bool:
+    def _advance(self, model: QuadraticModel, line: _Line) -> bool:
         start, end = self.point, self.loss.at(self.point.coefficients + line.step)
         if not line.accepts(end, model.rounding):
             length = line.minimum(self.loss)

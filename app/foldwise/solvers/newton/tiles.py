@@ -11,7 +11,7 @@ Values of the rows have shape (width, padded): the last tile is filled up with r
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,8 +19,6 @@ from numpy.typing import DTypeLike
 from foldwise.core.arrays import Indices, Mask, Matrix, Tensor, Vector
 from foldwise.core.compiler import compiled
 from foldwise.core.threads import ThreadPool
-
-Result = TypeVar("Result")
 
 # Half of a small L2 cache, in single precision.
 _TILE_CELLS = 65_536
@@ -112,7 +110,9 @@ class Tiles:
         np.put_along_axis(columns, self.levels.transpose(1, 0, 2), 1.0, axis=0)
         return columns.reshape(self.size + 1, -1)[1:-1, : self.rows]
 
-    def each(self, work: Callable[[int, int], Result], most: int = _MOST_SHARES) -> list[Result]:
+    def each[Result](
+        self, work: Callable[[int, int], Result], most: int = _MOST_SHARES
+    ) -> list[Result]:
         """Work on ranges of tiles, cut by shape alone: rounding never depends on the threads."""
         cells = self.dense.size + 8 * self.levels.size  # a level costs as much as 8 numbers
         count = min(len(self.dense), most, 2 * (cells // (2 * _SHARE_CELLS)))

@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -18,7 +17,7 @@ from foldwise.tables.formats.libsvm import is_libsvm, read_libsvm
 from foldwise.tables.formats.raw import RawTable, Request
 from foldwise.tables.formats.workbook import read_workbook
 
-Source: TypeAlias = Path | bytes | JsonTable | pa.Table
+type Source = Path | bytes | JsonTable | pa.Table
 
 _BINARY = (
     (re.compile(rb"PAR1[\0-\x08\x15-\x1f]"), read_parquet),

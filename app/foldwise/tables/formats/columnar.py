@@ -104,8 +104,10 @@ def _raw_table(schema: pa.Schema, batches: Batches, what: str, request: Request)
 def _load(batches: list[pa.RecordBatch], names: list[str], what: str) -> list[pa.Array]:
     try:
         if len(batches) == 1:
-            return list(map(from_arrow, batches[0].columns, names))
-        columns = zip(*(map(from_arrow, batch.columns, names) for batch in batches), strict=True)
+            return list(map(from_arrow, batches[0].columns, names, strict=True))
+        columns = zip(
+            *(map(from_arrow, batch.columns, names, strict=True) for batch in batches), strict=True
+        )
         return list(map(concatenated, columns))
     except pa.ArrowException as error:
         raise damaged(what, error) from None

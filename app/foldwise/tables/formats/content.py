@@ -111,7 +111,7 @@ def as_utf8(content: Content, request: Request) -> Content:
     encoding = request.options.encoding or detected["encoding"] or "utf-8"
     try:
         io.TextIOWrapper(io.BytesIO(), encoding)  # Unlike `lookup`, it refuses zlib and the like.
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         detail = f'encoding is "{encoding:.80}", which is unknown. Use a name such as cp1250.'
         raise InvalidInput("invalid_encoding", detail) from None
     request.form["encoding"] = encoding = codecs.lookup(encoding).name.removesuffix("-sig")

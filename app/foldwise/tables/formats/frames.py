@@ -30,7 +30,7 @@ def categoricals(schema: pa.Schema) -> set[str]:
     try:
         noted = (schema.pandas_metadata or {}).get("columns", ())
         return names | {own["field_name"] for own in noted if own["pandas_type"] == "categorical"}
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         return names
 
 
@@ -78,6 +78,6 @@ def _period_starts(ordinals: pa.Array, notes: bytes) -> pa.Array | None:
             starts = (7 * counts - 10 + (WEEKDAYS.index(end) + 1) % 7).astype("M8[D]")
         else:
             starts = counts.astype(f"M8[{_UNITS[unit]}]")
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return None
     return pa.array(np.asarray(starts, "M8[us]"), TIME, mask=gaps)

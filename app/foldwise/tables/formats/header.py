@@ -64,7 +64,7 @@ def find_header(rows: Sequence[Row], request: Request, first_line: int = 1) -> H
     )
 
 
-def _count_extra(rows: Sequence[Row], top: "_Top", request: Request) -> int:
+def _count_extra(rows: Sequence[Row], top: _Top, request: Request) -> int:
     """Count the rows under the names that are no data. Qualtrics adds questions, then ids."""
     most = 1 if request.is_format_1 else _MOST_EXTRA_ROWS
     for place, row in enumerate(rows[:most]):

@@ -51,7 +51,7 @@ def read_workbook(content: Content, request: Request) -> RawTable:
     del body[len(body) - len(bottom) + footer.data_rows(bottom, header.width, request) :]
 
     def load() -> list[pa.Array]:
-        columns = list(map(from_python, zip(*body, strict=True), header.names))
+        columns = list(map(from_python, zip(*body, strict=True), header.names, strict=False))
         columns = footer.without_blank_rows(columns, request)
         columns = footer.without_headers(columns, header.above, request)
         columns = footer.without_totals(columns, True, request)
