@@ -27,7 +27,7 @@ class Connection(HttpToolsProtocol):
         self._timer.cancel()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if not self._in_body:
             self._header_bytes += len(data)
         elif not self.cycle.response_complete:  # The rest of a refused body is no progress.

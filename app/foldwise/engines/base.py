@@ -18,7 +18,7 @@ from foldwise.core.tasks import Task
 from foldwise.engines.problem import Problem
 from foldwise.errors import Notice
 from foldwise.losses import Loss
-from foldwise.terms.design import Block
+from foldwise.terms.block import Block
 from foldwise.terms.encoder import Encoder
 from foldwise.terms.layout import Layout
 from foldwise.terms.schema import Schema

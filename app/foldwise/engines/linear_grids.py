@@ -27,13 +27,13 @@ def ridge_alphas(engine: LinearEngine) -> Span:
     parts = squares[: layout.scaled], squares
     sizes = next((part[part > 0] for part in parts if part.any()), np.ones(1))
     largest = max(sizes.max(), squares.sum() / engine.problem.design.size)
-    return _WEAKEST_ALPHA * sizes.min(), _STRONGEST_ALPHA * largest
+    return float(_WEAKEST_ALPHA * sizes.min()), float(_STRONGEST_ALPHA * largest)
 
 
 def lasso_alphas(engine: LinearEngine) -> Span:
     axes, problem = engine.options.axes(), engine.problem
     ratio = max(min(axes.get("l1_ratio", [1])), _SMALLEST_SQUARED_RATIO)
-    top = engine.largest_useful_lasso() / problem.weights.sum() / ratio or 1.0
+    top = engine.largest_useful_lasso() / float(problem.weights.sum()) / ratio or 1.0
     return top * _depth(problem, min(axes["degree"])), top
 
 
@@ -45,7 +45,7 @@ def costs(engine: LinearEngine) -> Span:
 
 def alphas(engine: LinearEngine) -> Span:
     """For an alpha that is set against the mean of the rows' losses."""
-    (weakest, strongest), weight = _strengths(engine), engine.problem.weights.sum()
+    (weakest, strongest), weight = _strengths(engine), float(engine.problem.weights.sum())
     return weakest / weight, strongest / weight
 
 
@@ -57,11 +57,11 @@ def _strengths(engine: LinearEngine) -> Span:
     # With a lasso in every mix, the lasso's own span covers all that changes.
     if min(ratios) == 0:
         weights = problem.fit_weights(problem.folds.train(None))
-        curvature, weight = _typical_curvature(engine, weights), weights.sum()
+        curvature, weight = _typical_curvature(engine, weights), float(weights.sum())
         # Terms that outnumber the rows add up in each direction that the rows span.
         crowding = max(1.0, problem.layout().size / problem.design.size)
-        ends.append(curvature * _STRONGEST * weight * variances.max() * crowding)
-        ends.append(curvature * min(_WEAKEST * weight, _WEAKEST_ROWS) * variances.min())
+        ends.append(curvature * _STRONGEST * weight * float(variances.max()) * crowding)
+        ends.append(curvature * min(_WEAKEST * weight, _WEAKEST_ROWS) * float(variances.min()))
     if lassos:
         top = engine.largest_useful_lasso() or 1.0
         ends.append(top / max(min(lassos), _SMALLEST_RATIO))

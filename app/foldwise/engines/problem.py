@@ -13,7 +13,6 @@ from foldwise.core.arrays import Indices, Matrix, Tensor, Vector, cut
 from foldwise.core.context import Context
 from foldwise.core.folds import Folds
 from foldwise.core.tasks import Label
-from foldwise.core.threads import Result
 from foldwise.losses import Loss
 from foldwise.terms.base import Scale
 from foldwise.terms.block import Block

@@ -22,7 +22,7 @@ def calibrate(outputs: Matrix, rows: Truth) -> Vector:
         given = probabilities(parameters[0] * scaled + parameters[1:])
         loss = -shares @ (wanted * np.log(np.maximum(given, 1e-300))).sum(axis=1)
         gradient = (given - wanted)[:, -scaled.shape[1] :] * shares[:, None]
-        return loss, np.append((gradient * scaled).sum(), gradient.sum(axis=0))
+        return float(loss), np.append((gradient * scaled).sum(), gradient.sum(axis=0))
 
     start = np.append(1.0, np.zeros(scaled.shape[1]))
     bounds = [(_FLATTEST, None)] + [(None, None)] * scaled.shape[1]

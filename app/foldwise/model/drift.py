@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypedDict
 import numpy as np
 from pydantic import Field
 
-from foldwise.core.arrays import Indices, Matrix, Vector
+from foldwise.core.arrays import Indices, Matrix
 from foldwise.errors import Conflict
 from foldwise.model.fitted import Model
 from foldwise.model.histograms import Shift, count, edges_of, shift
@@ -155,7 +155,7 @@ class _Watched:
 
 def _scores(outputs: Matrix) -> Matrix:
     """Return shape (1, rows): the one output, or the place of the largest."""
-    scores: Vector = outputs[:, 0] if outputs.shape[1] == 1 else outputs.argmax(axis=1)
+    scores = outputs[:, 0] if outputs.shape[1] == 1 else outputs.argmax(axis=1)
     return np.array(scores[None], np.float64)
 
 

@@ -97,7 +97,7 @@ def _group_means(sizes: Vector, groups: Indices, weights: Vector) -> tuple[Vecto
     if not 0 < freedom < len(sizes) / 2 or not noise:
         return np.ones(1), 1.0
     ratio = counts @ np.square(means) / freedom / noise
-    between = max(ratio - 1, 0) * noise * freedom / counts.sum()
+    between = max(float(ratio) - 1, 0) * noise * freedom / counts.sum()
     shrunk = means * counts * between / (counts * between + noise)
     return np.maximum(1 + shrunk, 1 / _LARGEST**2), float(
         special.fdtrc(freedom, len(sizes) - freedom - 1, ratio)

@@ -132,7 +132,7 @@ class _Painter:
         # Faint layers, each over the last, so that a stronger effect is darker.
         steps = (np.arange(_SHADES) + 0.5) / _SHADES * np.abs(surface).max()
         for sign, style in ((1, "area c0"), (-1, "area c1")):
-            most = (sign * surface).max()
+            most = float((sign * surface).max())
             for step in steps[steps < most]:
                 chart.region(across.x, up.x, sign * surface - step, style)
             if most > steps[0]:

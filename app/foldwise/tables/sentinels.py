@@ -86,7 +86,7 @@ def _examine(cells: pa.ChunkedArray, ends: list[float]) -> _Suspects | None:
     if not len(values):
         return None
     distinct = len(np.unique(values[:: 1 + len(values) // _SAMPLE]))
-    others = _Others(values.min(), values.max(), values.std(), distinct)
+    others = _Others(float(values.min()), float(values.max()), float(values.std()), distinct)
     return _Suspects(tuple(dict(reversed(side.items())) for side in sides), others)
 
 

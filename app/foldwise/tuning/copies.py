@@ -137,7 +137,7 @@ def _matter(columns: _Columns, rows: Indices, strata: Indices, fractions: Vector
         return False
     expected_copies, expected_pairs = _by_chance(columns, rows, hashes)
     unexplained = (copies > 0) & (expected_copies < _UNLIKELY)
-    return enough(unexplained) and copies.sum() / 2 > _EXCESS * expected_pairs
+    return enough(unexplained) and int(copies.sum()) / 2 > _EXCESS * expected_pairs
 
 
 def _by_chance(columns: _Columns, rows: Indices, hashes: Any) -> tuple[Vector, float]:

@@ -87,7 +87,7 @@ def split_test(
         np.empty(rows), labels, groups
     )
     try:
-        return np.sort(next(splits)[1])
+        return np.asarray(np.sort(next(splits)[1]))
     except ValueError as error:
         raise InvalidInput(
             "too_few_rows",

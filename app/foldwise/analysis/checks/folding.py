@@ -132,7 +132,7 @@ def _between(values: Vector, groups: Indices) -> float:
     if not 1 < count < len(values) or not total:
         return 0.0
     between = np.square(np.bincount(groups, centred)) @ (1 / np.maximum(sizes, 1)) / total
-    within = max(1 - between, 1e-12) / (len(values) - count)
+    within = max(1 - float(between), 1e-12) / (len(values) - count)
     chance = special.fdtrc(count - 1, len(values) - count, between / (count - 1) / within)
     return float(1 - within * (len(values) - 1)) if chance < _SIGNIFICANT else 0.0
 

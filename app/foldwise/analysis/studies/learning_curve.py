@@ -60,7 +60,7 @@ def _stratified_shuffle(problem: Problem, rows: Indices) -> Indices:
         return rows
     labels, places = problem.labels[rows], np.empty(len(rows))
     for label, count in enumerate(np.bincount(labels)):
-        places[labels == label] = np.arange(count) / max(count, 1)
+        places[labels == label] = np.arange(count) / max(int(count), 1)
     return rows[np.argsort(places, kind="stable")]
 
 

@@ -64,4 +64,5 @@ def _surface(data: Centred) -> Surface:
     curvatures = np.linalg.eigvalsh(terms.T @ terms if data.wide else terms[:, :-1])
     squares = np.vecdot(terms, terms) if data.wide else terms.diagonal()
     spreads = np.sqrt(np.append(1, np.maximum(squares, 0)))
-    return Surface(gradients, np.zeros((1, len(values))), curvatures.max(initial=0) or 1.0, spreads)
+    largest = float(curvatures.max(initial=0)) or 1.0
+    return Surface(gradients, np.zeros((1, len(values))), largest, spreads)

@@ -94,11 +94,11 @@ class LeftOut(NamedTuple):
 
 def leave_one_out(data: Centred, alphas: Vector) -> LeftOut:
     problem = data.problem
-    result, unsure = _closed_form(data, alphas, data.spectrum(alphas.min()))
+    result, unsure = _closed_form(data, alphas, data.spectrum(float(alphas.min())))
 
     def refit(row: int) -> None:
         rest = Centred(problem, data.encoder, np.delete(data.rows, row))
-        coefficients = rest.with_intercepts(rest.spectrum(alphas.min()).path(alphas))
+        coefficients = rest.with_intercepts(rest.spectrum(float(alphas.min())).path(alphas))
         rows = np.array([row])
         terms = data.encoder.columns(problem.design.read(rows))
         outputs = coefficients[:, :1] + coefficients[:, 1:] @ terms

@@ -21,7 +21,7 @@ _HEADROOM, _SPARE_BYTES = 1.2, 130e6
 def precision_for(problem: Problem, layout: Layout, weakest: float) -> DTypeLike:
     """`weakest` is the smallest penalty, over the rows' total weight."""
     large = problem.design.size * layout.size * problem.width >= LARGE
-    large &= _WIDEST_SINGLE**-2 < problem.target.max() < _WIDEST_SINGLE**2
+    large &= _WIDEST_SINGLE**-2 < float(problem.target.max()) < _WIDEST_SINGLE**2
     if layout.scale == "none":
         summary = problem.summary(None)
         variances = (summary.squares / summary.weight)[summary.high > summary.low]

@@ -138,7 +138,7 @@ class Surface(Smooth):
         self.freedom = self.variances * ((shrinkage / variances) @ self.spectra)
         self.squares = self.variances**2 * ((means / variances) ** 2 @ self.spectra)
         change = self._constrained(root, means) - self.coefficients
-        return Step(change, total / self._total - self._means @ change)
+        return Step(change, float(total / self._total - self._means @ change))
 
     def _project(self, table: Matrix) -> Vector:
         return (self._left.T @ table @ self._right).ravel()
