@@ -44,8 +44,8 @@ def logistic_cv(x, y, costs, solver, scoring="neg_log_loss", folds=FOLDS, weight
     """The better of folds in parallel and BLAS in parallel. Its value is the best mean score."""
 
     def fit(jobs, threads):
-        options = {"l1_ratios": [0], "scoring": scoring, "use_legacy_attributes": False}
-        search = LogisticRegressionCV(Cs=costs, cv=folds, solver=solver, n_jobs=jobs, **options)
+        options = {"l1_ratios": [0], "scoring": scoring, "solver": solver}
+        search = LogisticRegressionCV(alphas=1 / costs, cv=folds, n_jobs=jobs, **options)
         with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
             return abs(search.fit(x, y, weights).scores_.mean(axis=0).max())
 

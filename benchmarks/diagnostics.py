@@ -62,7 +62,7 @@ def nested(kind, rows):
     if kind == "logistic":
         y, model = (y > 0).astype(int), model | {"C": ALPHAS.tolist()}
         search = LogisticRegressionCV(
-            Cs=ALPHAS, cv=FOLDS, l1_ratios=[0], scoring="neg_log_loss", use_legacy_attributes=False
+            alphas=1 / np.sort(ALPHAS), cv=FOLDS, l1_ratios=[0], scoring="neg_log_loss"
         )
     peer = partial(cross_val_score, scaled(search), x, y, cv=FOLDS, n_jobs=-1)
     return compare("nested_cv", x, y, model, type(search).__name__, peer)

@@ -108,14 +108,14 @@ def text_fold(cells, y, train, test):
     """Quicker than a GridSearchCV: one vectoriser for all the Cs, each started from the last."""
     terms, model = vectoriser(), LogisticRegression(warm_start=True)
     x, held_out = terms.fit_transform(cells[train]), terms.transform(cells[test])
-    fits = (model.set_params(C=cost).fit(x, y[train]) for cost in COSTS)
+    fits = (model.set_params(alpha=1 / cost).fit(x, y[train]) for cost in COSTS)
     return [log_loss(y[test], fit.predict_proba(held_out)) for fit in fits]
 
 
 def text_pipeline(cells, y):
     folds = (delayed(text_fold)(cells, y, *rows) for rows in FOLDS.split(cells, y))
     losses = np.mean(Parallel(-1)(folds), axis=0)
-    make_pipeline(vectoriser(), LogisticRegression(C=COSTS[losses.argmin()])).fit(cells, y)
+    make_pipeline(vectoriser(), LogisticRegression(alpha=1 / COSTS[losses.argmin()])).fit(cells, y)
     return losses.min()
 
 
@@ -132,7 +132,7 @@ def text():
 
 def predict_text():
     cells, y = texts(5000)
-    estimator = make_pipeline(vectoriser(), LogisticRegression(C=10)).fit(cells, y)
+    estimator = make_pipeline(vectoriser(), LogisticRegression(alpha=0.1)).fit(cells, y)
     with service() as server, mlserver(estimator) as peer:
         dataset = upload_table(server, pa.table({"text": cells, "y": y}))
         server.train(dataset=dataset, target="y", name="bench", model={"type": "logistic", "C": 10})

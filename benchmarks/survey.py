@@ -76,7 +76,7 @@ def ridge(alphas):
 
 def logistic(costs, scoring="neg_log_loss", family="binomial"):
     search = lm.LogisticRegressionCV(
-        Cs=costs, cv=STRATIFIED, scoring=scoring, n_jobs=-1, max_iter=1000, l1_ratios=[0]
+        alphas=1 / costs, cv=STRATIFIED, scoring=scoring, n_jobs=-1, max_iter=1000, l1_ratios=[0]
     )
     by_glmnet = glmnet(STRATIFIED, lambda rows: 1 / (costs * rows), l1_ratio=0, family=family)
     return {"LogisticRegressionCV": searching(search), "cv.glmnet": by_glmnet}

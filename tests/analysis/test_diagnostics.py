@@ -114,7 +114,8 @@ def test_nested_cv_stratifies_classes():
     frame = numeric_frame(150).pipe(lambda own: own.assign(y=own.y > 1))
     folds, grid = StratifiedKFold(3, shuffle=True, random_state=0), [0.01, 3]
     model = pipeline(frame, LogisticRegression(tol=1e-10))
-    search = GridSearchCV(model, {"logisticregression__C": grid}, cv=folds, scoring="neg_log_loss")
+    alphas = {"logisticregression__alpha": [1 / cost for cost in grid]}
+    search = GridSearchCV(model, alphas, cv=folds, scoring="neg_log_loss")
     expected = -cross_val_score(search, frame.drop(columns="y"), frame.y, cv=folds)
     spec = {"model": {"type": "logistic", "C": grid}, "cv": {"folds": 3}}
     np.testing.assert_allclose(

@@ -33,7 +33,7 @@ def logistic(**options):
 
 
 def exact(C=1.0, **options):
-    return LogisticRegression(C=C, solver="newton-cholesky", tol=1e-12, **options)
+    return LogisticRegression(alpha=1 / C, solver="newton-cholesky", tol=1e-12, **options)
 
 
 def assert_scores(trained, frame, estimators, scoring="neg_log_loss", rtol=1e-6, **how):
@@ -73,7 +73,7 @@ def test_folds_and_refit_match_a_pipeline(classes, scale, degree):
 def test_lasso_folds_match_a_pipeline(classes, ratio):
     frame = messy_frame(classes=classes)
     trained = run(logistic(C=0.2, l1_ratio=ratio), frame)
-    saga = LogisticRegression(C=0.2, l1_ratio=ratio, solver="saga", tol=1e-9, max_iter=10_000)
+    saga = LogisticRegression(alpha=5, l1_ratio=ratio, solver="saga", tol=1e-9, max_iter=10_000)
     assert_scores(trained, frame, [saga], rtol=1e-5)
 
 

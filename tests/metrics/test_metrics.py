@@ -162,7 +162,7 @@ def test_calibration_recovers_a_known_link():
     scores = 50 * random.normal(size=(5000, 1))
     y = (random.random(5000) < special.expit(0.04 * scores[:, 0] - 1)).astype(np.int64)
     slope, offset = calibrate(scores, Truth(y, np.ones(5000), classes=2))
-    expected = LogisticRegression(C=np.inf).fit(scores, y).predict_proba(scores)
+    expected = LogisticRegression(alpha=0).fit(scores, y).predict_proba(scores)
     np.testing.assert_allclose(probabilities(slope * scores + offset), expected, atol=2e-3)
 
 

@@ -57,7 +57,11 @@ def test_terms_are_scikit_learns(training, new):
     [
         ("number", {"type": "ridge", "alpha": 0.5}, Ridge(0.5, tol=1e-12)),
         ("number", {"type": "elastic_net", "alpha": 0.003}, ElasticNet(0.003, tol=1e-12)),
-        (3, {"type": "logistic", "C": 5}, LogisticRegression(C=5, solver="newton-cg", tol=1e-10)),
+        (
+            3,
+            {"type": "logistic", "C": 5},
+            LogisticRegression(alpha=0.2, solver="newton-cg", tol=1e-10),
+        ),
     ],
 )
 def test_fold_scores_and_predictions_are_a_pipelines(kind, model, estimator):
