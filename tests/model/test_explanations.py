@@ -105,7 +105,8 @@ def test_a_date_has_an_effect_for_its_trend_and_each_cycle():
 def test_a_linear_models_importance_is_each_weight_times_its_columns_spread():
     frame = numeric_frame() * [1, 100, 1, 1, 0.01, 1]
     trained = run({"model": RIDGE}, frame)
-    spreads = {x: abs(coefficients(trained)[x]) * frame[x].std() for x in frame.columns[:-1]}
+    deviations = (frame - frame.mean()).abs().mean()
+    spreads = {x: abs(coefficients(trained)[x]) * deviations[x] for x in frame.columns[:-1]}
     assert importance(trained) == pytest.approx(
         {x: s / sum(spreads.values()) for x, s in spreads.items()}
     )

@@ -37,7 +37,7 @@ Effect = TypedDict(
         "kind": Annotated[Literal["curve", "levels", "surface"], Field(description="Its shape.")],
         "class": NotRequired[Annotated[Label, Field(description="With more than two classes.")]],
         "strength": Annotated[
-            float | None, Field(description="Its standard deviation over the training rows.")
+            float | None, Field(description="Its mean absolute value over the training rows.")
         ],
         "axes": Annotated[list[Axis], Field(description="One, or two for a surface.")],
         "values": Annotated[

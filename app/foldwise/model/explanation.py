@@ -47,7 +47,7 @@ class Explanation:
 
     @property
     def strengths(self) -> Vector:
-        """Each part's standard deviation over the training rows; NaN if that was not kept."""
+        """Each part's mean absolute value over the training rows; NaN if that was not kept."""
         if not self.model.profile:
             return np.full(len(self.explainer.parts), np.nan)
         return np.asarray(abs(self._slope) * self.model.profile["spreads"])

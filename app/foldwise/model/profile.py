@@ -51,11 +51,14 @@ def _sample(size: int, most: int) -> Indices:
 def _of_parts(
     model: Model, explainer: Explainer, block: Block, weights: Vector
 ) -> tuple[Matrix, dict[str, Any]]:
-    """A column's importance is the spread of its contributions; an interaction is shared evenly."""
+    """A column's importance is its mean absolute contribution; an interaction is shared evenly.
+
+    A standard deviation would let a level that one extreme row has outrank the main columns.
+    """
     parts, shares = explainer.contributions(block), weights / weights.sum()
     outputs, centres = parts.sum(axis=1).T + explainer.intercepts, parts @ shares
     parts -= centres[..., None]
-    spreads = np.sqrt((np.square(parts) @ shares).mean(axis=0))
+    spreads = (np.abs(parts) @ shares).mean(axis=0)
     groups = columns_of(explainer.parts, model.schema)
     if block.offset is not None:
         outputs += block.offset[:, None]
@@ -65,7 +68,7 @@ def _of_parts(
     return outputs, {
         "centres": centres,
         "spreads": spreads,
-        "importance": np.sqrt(sum(np.square(by_column @ own) @ shares for own in parts)),
+        "importance": sum(np.abs(by_column @ own) @ shares for own in parts),
     }
 
 
@@ -74,7 +77,7 @@ def _of_kernel(model: Model, block: Block, weights: Vector) -> tuple[Matrix, dic
     changes = term_sensitivities(model.values, model.encoder.terms(block), outputs)
     groups, owners = layout.owners
     by_column = _sharing([groups[owner] for owner in owners.tolist()], len(model.schema.columns))
-    return outputs, {"importance": np.sqrt(np.square(by_column @ changes.T) @ weights)}
+    return outputs, {"importance": np.abs(by_column @ changes.T) @ weights}
 
 
 def _sharing(groups: list[tuple[int, ...]], columns: int) -> sparse.csc_array:
