@@ -1,6 +1,7 @@
 """Completes FastAPI's document, for readers of `/docs` and for generators of clients."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -64,9 +65,16 @@ def _complete(document: dict[str, Any], further: dict[str, Any]) -> None:
 def _complete_operation(path: str, method: str, operation: dict[str, Any]) -> None:
     if method == "delete":
         operation["tags"] = ["Removing"]
+    # FastAPI's summary is the function's name, such as "Cv Report By Query".
+    operation["summary"] = re.split(r"(?<=\.)\s", operation["description"])[0]
     for parameter in operation.get("parameters", []):
+        schema = parameter["schema"]
+        match schema.get("anyOf"):
+            case [given, {"type": "null"}]:  # A parameter can be left out, but never be null.
+                schema |= given
+                del schema["anyOf"]
         if "examples" in parameter:
-            parameter["schema"].pop("default", None)  # The page would send it, and not the example.
+            schema.pop("default", None)  # The page would send it, and not the example.
     successes = {code: own for code, own in operation["responses"].items() if code < "300"}
     operation["responses"] = successes | failures(path, method, operation)
     for form in (form for own in successes.values() for form in own.get("content", {}).values()):
