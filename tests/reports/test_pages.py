@@ -95,7 +95,7 @@ def test_a_report_has_its_verdict_first_and_then_its_charts(
     assert texts(browser, "h2")[0].startswith(verdict)
     assert report["diagnosis"]["reason"] in texts(browser, ".verdict p")
     cards = texts(browser, "figure h3")
-    assert cards[0] == "What matters"
+    assert (cards[0] == "What matters") == (len(table["columns"]) > 2)
     assert all(title in ", ".join(cards) for title in titles.split(", "))
     shown = texts(browser, "figure:has(.group) tbody td.group")
     scores = [fold["validation"][report["metric"]] for fold in report["folds"]]

@@ -34,9 +34,21 @@ def test_a_level_that_one_row_has_does_not_lead():
     frame = numeric_frame(400, 25).assign(roof=["tile", "slate"] * 199 + ["tin", "gold"])
     frame.loc[399, "y"] += 40
     page = page_of(run({"model": {"type": "lasso", "alpha": [0.001, 0.003]}}, frame))
-    for title in ("Coefficients", "Terms kept across folds"):
+    for title in ("What matters", "Coefficients", "Terms kept across folds"):
         names = [row[0] for row in rows_of(card(page, title)) if row[0].startswith(("x", "roof"))]
         assert names[:3] == ["x0", "x1", "x2"]
+
+
+def test_an_accuracy_that_a_constant_has_is_not_praised():
+    frame = numeric_frame(200, 2).assign(y=["bad"] * 10 + ["good"] * 190)
+    page = page_of(run({"model": {"type": "logistic", "C": 0.01}}, frame))
+    assert "Right on 95% of rows, no better than a constant." in page
+
+
+def test_a_kernel_part_that_was_left_out_is_not_claimed():
+    trained = run({"model": {"type": "additive", "kernel": True}}, numeric_frame(100, 2))
+    assert "no_kernel_part" in [warning["code"] for warning in trained.report["warnings"]]
+    assert not re.search("with (a|its) kernel part|kernel part adds", page_of(trained))
 
 
 def test_a_page_about_the_earlier_class_speaks_for_it_throughout():
@@ -48,7 +60,7 @@ def test_a_page_about_the_earlier_class_speaks_for_it_throughout():
     header, _, x0, *_ = rows_of(card(page, "Coefficients"))
     assert header[1] == "For “bad”"
     assert number(x0[1]) > 0
-    said = re.search(r"Finds ([\d.]+)% of the “bad” ones, and is right about ([\d.]+)%", page)
+    said = re.search(r"Finds ([\d.]+)% of the “bad” ones, and ([\d.]+)% of its flags", page)
     scores = [
         f(rows["target"], rows["prediction"], pos_label="bad")
         for f in (recall_score, precision_score)

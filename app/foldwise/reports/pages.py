@@ -38,8 +38,8 @@ _VERDICTS = {
 
 
 def _settings(params: Mapping[str, Any]) -> str:
-    """A switch is named if it is on."""
-    named = [f"with its {name} part" for name, value in params.items() if value is True]
+    """A switch is named if it is on. It only allows its part, which a fit may do without."""
+    named = [f"{name} part allowed" for name, value in params.items() if value is True]
     values = ((name, value) for name, value in params.items() if not isinstance(value, bool))
     return ", ".join(
         named + [f"{name}\N{NO-BREAK SPACE}{setting(value)}" for name, value in values]
@@ -96,6 +96,7 @@ def report_page(stored: StoredModel, model: Model, documents: Documents, linked:
         report=report,
         link="link" if model.log_link else "target" if model.target.log else None,
         offsets=model.schema.offsets,
+        kernel_part=model.explainer is not None and () in model.explainer.parts,
         headline=headline(description, report),
         figures=key_figures(report),
         effects=model.explainer and effect_charts(model, description),

@@ -88,8 +88,8 @@ def _validation_curve(
     band = [score - min(error, abs(score) / 2), score + error]
     y = score_axis(metric, [*train, *validation, *band], [score, baseline])
     caption = (
-        "Too simple, and both scores are poor; too flexible, and they part. The band is one "
-        "standard error between folds."
+        "A model that is too simple has two poor scores, and one that is too flexible a wide gap "
+        "between them. The band is one standard error between folds."
     )
     if others := [own for own in FLEXIBILITY if own != name and len(_values(siblings, own)) > 1]:
         held = f"Each {name} is shown at its own best" if name == "degree" else "At the selected"
@@ -136,7 +136,7 @@ def path_chart(report: Report, ranks: Mapping[str, int], sign: int, whose: str) 
     x, places = setting_axis(name, values)
     weights = sign * np.array([np.take(term["values"], order) for term in terms])
     y = linear_axis(f"weight on the scaled term{whose}", [0, *weights[:_NAMED_TERMS].ravel()])
-    caption = "The weights that matter most, as the penalty lets go of them."
+    caption = "The weights that matter most, as the penalty weakens."
     chart = Chart("Coefficient path", caption, x, y)
     for own in weights[_NAMED_TERMS:]:
         chart.line(places, own, "thin faded grey")

@@ -75,7 +75,9 @@ def headline(description: Description, report: Report) -> str:
         return ""
     matrix = report["confusion_matrix"]
     found = _found(description, matrix) if matrix and "positive_class" in description else ""
-    return f"Right on {percent(accuracy)} of rows.{found}"
+    constant = report["baseline"].get("accuracy") or 0
+    caveat = ", no better than a constant" if accuracy <= constant else ""
+    return f"Right on {percent(accuracy)} of rows{caveat}.{found}"
 
 
 def key_figures(report: Report) -> list[Figure]:
@@ -107,5 +109,5 @@ def _found(description: Description, matrix: ConfusionMatrix) -> str:
         return f" Finds none of the “{name}” ones."
     return (
         f" Finds {percent(hits / actual)} of the “{name}” ones, "
-        f"and is right about {percent(hits / flagged)} of those it flags."
+        f"and {percent(hits / flagged)} of its flags are right."
     )
