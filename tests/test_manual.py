@@ -1,4 +1,4 @@
-"""The manual's commands print what it shows, and its links lead somewhere."""
+"""The manual's commands print what it shows, its links lead somewhere, and it omits nothing."""
 
 import doctest
 import os
@@ -9,10 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from foldwise.settings import Settings
+from foldwise.tuning.spec import CVSpec, JobSpec, Preprocessing
 from tests.server import PATIENCE
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+API = (ROOT / "docs" / "api.md").read_text()
 # A command goes on over indented lines, and its output over the others, up to the next prompt.
 STEP = re.compile(r"^\$ (.*\n(?: {4}\S.*\n)*)((?:(?!\$ |```).*\n)*)", re.MULTILINE)
 
@@ -45,3 +48,20 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in headings]
+
+
+def test_every_route_is_listed(server):
+    paths = server.http.get("/openapi.json").json()["paths"]
+    routes = {f"{m.upper()} {path}" for path in paths for m in paths[path] if "/v2" not in path}
+    assert set(re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`?]*)", API)) == routes
+
+
+def test_every_field_of_a_spec_is_listed():
+    parts = {"": JobSpec, "cv.": CVSpec, "preprocessing.": Preprocessing}
+    fields = {prefix + name for prefix, part in parts.items() for name in part.model_fields}
+    assert fields - set(re.findall("`([a-z_.]+)`", API)) == {"cv", "preprocessing"}
+
+
+def test_every_setting_is_listed():
+    listed = re.findall("FOLDWISE_([A-Z_]+)", (ROOT / "docs" / "deployment.md").read_text())
+    assert {name.lower() for name in listed} == set(Settings.model_fields)

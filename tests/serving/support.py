@@ -4,7 +4,9 @@ import json
 
 import numpy as np
 import pandas as pd
+from typer.testing import CliRunner
 
+from foldwise.cli import app
 from tests.support import messy_frame
 
 FEATURES = ["area", "city", "age", "lift", "year"]
@@ -43,6 +45,13 @@ def predict(server, model, body, **params):
 def refusal(answer, status=422):
     assert answer.status_code == status, answer.text
     return answer.json()
+
+
+def command(server, *arguments, **options):
+    result = CliRunner().invoke(app, [*map(str, arguments), "--url", server.url], **options)
+    if result.exception:
+        raise result.exception
+    return result
 
 
 def train_line(server, slope, name=None):

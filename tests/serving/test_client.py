@@ -12,12 +12,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from typer.testing import CliRunner
 
 from foldwise import Client, FoldwiseError
-from foldwise.cli import app
 from tests.server import clean_environment, free_port
-from tests.serving.support import FEATURES, HOME, RIDGE, predict, records, rich_frame
+from tests.serving.support import FEATURES, HOME, RIDGE, command, predict, records, rich_frame
 from tests.support import messy_frame, numeric_frame
 
 HOMES = messy_frame()
@@ -148,13 +146,6 @@ def test_waiting_outlasts_a_cut_stream_and_raises_a_failure():
     with scripted(first, None, second) as (client, _), pytest.raises(FoldwiseError) as raised:
         client.wait("j")
     assert raised.value.code == "not_separable"
-
-
-def command(server, *arguments, **options):
-    result = CliRunner().invoke(app, [*map(str, arguments), "--url", server.url], **options)
-    if result.exception:
-        raise result.exception
-    return result
 
 
 def test_train_report_and_predict_commands(server, homes_file, tmp_path):

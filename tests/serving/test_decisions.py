@@ -12,8 +12,7 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 from foldwise.errors import InvalidInput
-from tests.serving.support import RIDGE, post, predict, records, refusal
-from tests.serving.test_client import command
+from tests.serving.support import RIDGE, command, post, predict, records, refusal
 from tests.support import messy_frame, run
 
 COSTS = {"false_positive": 1, "false_negative": 4}
