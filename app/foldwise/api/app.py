@@ -14,7 +14,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.routing import Route
 
 from foldwise.api import metrics
-from foldwise.api.middleware.freshness import AnnounceChanges, hear_changes
+from foldwise.api.middleware.freshness import AnnounceChanges, listen_for_changes
 from foldwise.api.middleware.guard import Guard
 from foldwise.api.middleware.observer import Observer
 from foldwise.api.middleware.root_path import RootPath
@@ -110,7 +110,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Service]]:
     readers = Readers(settings, store.blobs)
     submitter = Submitter(settings, store, readers)
     service = Service(settings, table_limits(settings), store, readers, submitter, watcher, cache)
-    _before_stopping(hear_changes(service).remove)
+    _before_stopping(listen_for_changes(service).remove)
     _before_stopping(watcher.close)
     repeat(store.blobs.tidy, ABANDONED_SECONDS)
     finish_starting()

@@ -23,8 +23,8 @@ Lane = Literal["short", "long"]
 SHORT_SECONDS = 3
 # Short jobs run beside a long one, which may be using all of the worker's memory budget.
 SHORT_MEMORY_SHARE = 1 / 8
-# So many workers can share a job. Each workflow is a row to write now, and a claim to make even
-# if the job is cancelled.
+# The most workers that share a job. Each needs a workflow, which costs a row at submission and a
+# claim later, even if the job is cancelled.
 _MOST_SHARES = 32
 
 

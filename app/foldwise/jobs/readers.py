@@ -26,7 +26,7 @@ from foldwise.storage.blobs import Blobs
 from foldwise.storage.dataset_file import DatasetFile
 from foldwise.tables import ReadOptions
 
-# Each has its own places, so that no prediction waits in line behind uploads.
+# Each purpose has its own share of the readers, so that no prediction waits behind uploads.
 Purpose = Literal["storing", "predicting"]
 
 # A few milliseconds of parsing.
@@ -133,7 +133,7 @@ class Readers:
             self._idle.append(Child(serve_calls, self._settings))
 
     def _has_room(self, purpose: Purpose, line: deque[object]) -> bool:
-        """A call that was crowded out begins before any other, so it cannot be so again."""
+        """A call that was stopped for lack of memory runs next, and alone."""
         if line is self._alone:
             return not self._running
         return not self._alone and list(self._running.values()).count(purpose) < self._places

@@ -154,9 +154,9 @@ class Worker:
     def _listen(self) -> None:
         while select.select([self._bell], [], []):
             for message in self._bell.messages():
-                self._hear(*message.split(":"))
+                self._on_submitted(*message.split(":"))
 
-    def _hear(self, lane: str, job: str) -> None:
+    def _on_submitted(self, lane: str, job: str) -> None:
         """A lone worker with nothing to do starts a short job before the queue has handed it over.
 
         That hides the claim, a third of a small job's overhead, behind the training. The workflow

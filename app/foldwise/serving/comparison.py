@@ -87,7 +87,7 @@ def _check_comparable(first: Model, second: Model, name: str) -> None:
 
 
 def _on_common_terms(first: Scoring, second: Scoring) -> list[Scoring]:
-    """Each keeps its own threshold, but both get one positive class, one power and one cost."""
+    """Score both with the same positive class, Tweedie power and costs, but own thresholds."""
     leader = second if second.costs and not first.costs else first
     power = first.power or second.power
     return [

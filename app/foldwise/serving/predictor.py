@@ -26,7 +26,7 @@ from foldwise.storage.models import StoredModel
 from foldwise.tables import Column, Kept, Limits, ReadOptions, read_as
 from foldwise.terms.block import BLOCK_CELLS, Block, spans
 from foldwise.terms.design import Design
-from foldwise.tuning.preparation import read_labelled
+from foldwise.tuning.preparation import labelled_columns, read_labelled
 
 # About half a millisecond of arithmetic. Handing less to a thread costs more than it frees.
 _QUICK_BYTES = 8 * 2**20
@@ -111,7 +111,7 @@ class Predictor:
         return rows * (self._bytes_a_row + explained) <= _QUICK_BYTES
 
     def no_rows(self, asked: Asked) -> Outputs:
-        """Learn the outputs' names, types and widths, or refuse what this model cannot give."""
+        """Return empty outputs of the right types and widths, or refuse what is asked."""
         if asked.threshold is not None and self._threshold is None:
             raise InvalidInput(
                 "invalid_threshold",
@@ -132,7 +132,7 @@ class Predictor:
     def predict(self, source: Any, reading: Reading, asked: Asked) -> Results:
         """Predict a block of any size, or anything that `read_as` takes."""
         surprises, kept = Surprises(self._expectations), Kept(asked.keep)
-        # No rows at all have an answer too, and a bad option is refused before a long read.
+        # This gives an empty table its answer, and refuses a bad option before a long read.
         nothing = self.nothing if asked == USUAL else self.no_rows(asked)
         row_bytes = 8 * sum(int(np.prod(values.shape[1:])) for values in nothing.values())
 
@@ -155,9 +155,9 @@ class Predictor:
         model, surprises = self.model, Surprises(self._expectations)
         surprises.tally = Tally(self._reference) if model.profile else None
         weights = model.weights if weighted else None
-        wanted = {c.name: c for c in (*model.schema.columns, model.target.column, weights) if c}
-        batches = list(_read(source, list(wanted.values()), reading, surprises))
-        table = pa.Table.from_batches(batches, pa.schema(c.field() for c in wanted.values()))
+        wanted = labelled_columns(model.schema, model.target, weights)
+        batches = list(_read(source, wanted, reading, surprises))
+        table = pa.Table.from_batches(batches, pa.schema(c.field() for c in wanted))
         labelled = read_labelled(table, model.schema, model.target, weights)
         blocks = self._cut(table, 1, USUAL, surprises)
         outputs = np.concatenate([self._scores(block, USUAL, surprises)[0] for _, block in blocks])

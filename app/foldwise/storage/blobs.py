@@ -105,7 +105,7 @@ class RemoteBlobs(Blobs):
 
     def path(self, key: str) -> Path:
         try:
-            # Marks it as used, though seldom, since a changed file is checked again.
+            # Mark it as used at most hourly, since a new time forces a new checksum.
             if (self._folder / key).stat().st_mtime < time.time() - ABANDONED_SECONDS:
                 os.utime(self._folder / key)
         except FileNotFoundError:

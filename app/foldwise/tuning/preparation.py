@@ -82,13 +82,17 @@ def prepare(
     return Prepared(spec, target, weights, problem, scoring, size, test, notices, job.keys)
 
 
+def labelled_columns(schema: Schema, target: Target, weights: Column | None) -> list[Column]:
+    """Return what rows need in order to be scored, each column once."""
+    return list({c.name: c for c in (*schema.columns, target.column, weights) if c}.values())
+
+
 def read_labelled(
     source: object, schema: Schema, target: Target, weights: Column | None
 ) -> Labelled:
     """Read rows as the training table was read. `source` is anything that `read_as` takes."""
-    columns = {c.name: c for c in (*schema.columns, target.column, weights) if c is not None}
-    batches = read_as(source, list(columns.values()))
-    table = pa.Table.from_batches(batches, pa.schema(c.field() for c in columns.values()))
+    columns = labelled_columns(schema, target, weights)
+    table = pa.Table.from_batches(read_as(source, columns), pa.schema(c.field() for c in columns))
     values, row_weights = target.read(table), read_weights(table, weights)
     rows = usable_rows(values, row_weights)
     if not rows.size:

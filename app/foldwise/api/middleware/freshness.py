@@ -13,17 +13,18 @@ from foldwise.api.paths import route_path
 from foldwise.api.service import Service
 from foldwise.jobs.bells import Bell, ring
 
-_TELLING = ("/jobs", "/models", "/aliases")
+# Routes whose answers can show a client a new model or a moved alias.
+_REVEALING = ("/jobs", "/models", "/aliases")
 
 
-def hear_changes(service: Service) -> Bell:
-    """Let this machine's other API processes tell this one of the catalog's generation."""
+def listen_for_changes(service: Service) -> Bell:
+    """Refresh the cache when another API process on this machine announces a change."""
     bell = Bell(service.settings.data_dir, "cache")
 
-    def heard() -> None:
+    def on_ring() -> None:
         service.cache.expect(max(map(int, filter(str.isdecimal, bell.messages())), default=-1))
 
-    asyncio.get_running_loop().add_reader(bell, heard)
+    asyncio.get_running_loop().add_reader(bell, on_ring)
     return bell
 
 
@@ -33,7 +34,7 @@ class AnnounceChanges:
         self._announced = -1
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or not _may_tell(scope):
+        if scope["type"] != "http" or not _may_reveal_change(scope):
             return await self._app(scope, receive, send)
         # An answer may be whole with its headers, and an event stream tells part by part.
         by_parts = scope["path"].endswith("/events")
@@ -52,5 +53,5 @@ class AnnounceChanges:
             ring(service.settings.data_dir, "cache", str(self._announced))
 
 
-def _may_tell(scope: Scope) -> bool:
-    return route_path(scope).startswith(("/jobs",) if scope["method"] == "POST" else _TELLING)
+def _may_reveal_change(scope: Scope) -> bool:
+    return route_path(scope).startswith(("/jobs",) if scope["method"] == "POST" else _REVEALING)

@@ -7,14 +7,12 @@ declares; the arguments that it arrives with serve for the next.
 
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial, wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
-
-Parameters = ParamSpec("Parameters")
 
 # Each is a few hundred bytes, and forgetting one costs a request a tenth of a millisecond.
 _MOST_CALLS, _LONGEST_QUERY = 16_384, 1024
