@@ -59,6 +59,17 @@ def test_a_changed_column_is_named_alone(trained, name, change):
     assert drifted(served(trained), as_table(fresh))[0] == [name]
 
 
+@pytest.mark.parametrize("fresh", [0, 300])
+def test_the_training_rows_have_not_drifted_for_lack_of_new_levels(fresh):
+    def branches(rows, seed):
+        numbers = np.random.default_rng(seed).integers(0, 1000, rows)
+        return loans(rows, seed).assign(shop=[f"shop{n}" for n in numbers])
+
+    own = branches(1500, 0)
+    model = served(run({"model": {"type": "ridge", "alpha": 300}}, own))
+    assert drifted(model, as_table(pd.concat([own, branches(fresh, 1)])))[0] == []
+
+
 def test_a_real_but_slight_change_is_no_drift(trained):
     fresh = loans(100_000, 0)
     assert drifted(served(trained), as_table(fresh.assign(score=fresh["score"] + 0.05))) == (

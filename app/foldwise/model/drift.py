@@ -102,7 +102,7 @@ class Tally:
         distances[columns], p_values[columns] = shift(reference.counts, self._numbers)
         for j, (_, old) in reference.levels.items():
             column = schema.categories[j].column
-            distances[column], p_values[column] = shift(old, self._levels[j])
+            distances[column], p_values[column] = shift(*_excuse_familiar(old, self._levels[j]))
         drifted = self._drifted(Shift(distances, p_values))
         order = np.lexsort([-distances, ~drifted])
         ranked = zip(
@@ -157,6 +157,16 @@ def _scores(outputs: Matrix) -> Matrix:
     """Return shape (1, rows): the one output, or the place of the largest."""
     scores = outputs[:, 0] if outputs.shape[1] == 1 else outputs.argmax(axis=1)
     return np.array(scores[None], np.float64)
+
+
+def _excuse_familiar(old: Indices, new: Indices) -> tuple[Indices, Indices]:
+    """Join the two bins of rare levels, unless the first has grown.
+
+    Too few unseen levels are no drift: they only show that some rows were trained on.
+    """
+    if new[0] / max(new.sum(), 1) >= old[0] / old.sum():
+        return old, new
+    return np.append(old[:2].sum(), old[2:]), np.append(new[:2].sum(), new[2:])
 
 
 def _level_bins(counts: Indices, pooled: bool) -> tuple[Indices, Indices]:
