@@ -78,6 +78,11 @@ def test_what_is_not_data_is_set_aside_with_a_warning(name):
 def test_dashes_under_the_names_are_no_row(dashes):
     table = stored(f"{HEADER}{dashes}\n{BODY}")
     assert (table.cells, list(table.warnings)) == (CELLS, ["rows_set_aside"])
+    assert table.read_again(f"{HEADER}{dashes}\n{BODY}") == CELLS
+
+
+def test_dashes_are_gaps_in_the_only_row_to_predict():
+    assert stored(CLEAN).read_again(f"{HEADER},-,-\n") == {name: [None] for name in CELLS}
 
 
 @pytest.mark.parametrize(

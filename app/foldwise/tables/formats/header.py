@@ -70,7 +70,9 @@ def _count_extra(rows: Sequence[Row], top: _Top, request: Request) -> int:
     for place, row in enumerate(rows[:most]):
         if row[0].startswith('{"ImportId":'):
             return place + 1
-    extra = takewhile(lambda row: top.is_units(row) or _is_rule(row, request), rows[:most])
+    # In the only row to predict, dashes are gaps, as they always were to the first release.
+    ruled = request.wanted is None or (len(rows) > 1 and not request.is_format_1)
+    extra = takewhile(lambda row: top.is_units(row) or (ruled and _is_rule(row)), rows[:most])
     return len(list(extra))
 
 
@@ -80,9 +82,9 @@ def _repeatable(top: Sequence[Row], request: Request) -> list[Row]:
     return [] if request.is_format_1 else list(worded)[-_JUDGED_ROWS:]
 
 
-def _is_rule(row: Row, request: Request) -> bool:
-    """Dashes say "no unit", or underline the names. Among rows to predict, they are gaps."""
-    return request.wanted is None and len(row) > 1 and not "".join(row).strip("-–—=")
+def _is_rule(row: Row) -> bool:
+    """Dashes say "no unit", or underline the names."""
+    return len(row) > 1 and not "".join(row).strip("-–—=")
 
 
 def _stand_in_names(width: int, first: Row, request: Request) -> list[str]:
