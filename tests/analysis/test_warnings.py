@@ -158,6 +158,7 @@ def test_a_model_that_ignores_the_rare_class_is_called_out():
     assert trained.report["mean"]["accuracy"] > 0.94
     assert 'never predicts class "1"' in message(trained, "imbalance")
     assert "never predicts" in diagnosis["reason"]
+    assert "says little" in diagnosis["reason"]
     assert diagnosis["verdict"] == "underfitting"
     assert "class_weight" not in diagnosis["next_spec"]
     followed = run(diagnosis["next_spec"], frame)
@@ -166,6 +167,14 @@ def test_a_model_that_ignores_the_rare_class_is_called_out():
     assert not any("Keep" in advice for advice in diagnosis["advice"])
     weighted = run(LOGISTIC | {"class_weight": "balanced", "metric": "balanced_accuracy"}, frame)
     assert warning_codes(weighted) == {"weighted_probabilities"}
+
+
+def test_an_accuracy_far_above_the_constant_is_not_belittled():
+    frame = two_classes()
+    frame.loc[::25, "y"] = "maybe"
+    text = message(run(LOGISTIC, frame), "imbalance")
+    assert '"maybe"' in text
+    assert "says little" not in text
 
 
 @pytest.mark.parametrize(
@@ -192,6 +201,15 @@ def test_the_highest_degree_is_an_edge():
     frame = problem("wave", 200, 1, 0.2, None, None).frame(0)
     trained = run({"model": {"type": "linear", "degree": [1, 2, 3]}}, frame)
     assert "degree some larger" in message(trained, "grid_edge")
+
+
+def test_the_edge_of_a_model_that_was_not_selected_is_no_matter():
+    x = random(0).uniform(-1, 1, 2000)
+    trained = run({}, pd.DataFrame({"x": x, "y": 3 * x**3 + random(1).normal(size=2000)}))
+    report = trained.report
+    assert report["candidates"][report["best_index"]]["params"]["degree"] == 3
+    assert report["selected"]["type"] == "additive"
+    assert "grid_edge" not in warning_codes(trained)
 
 
 def test_a_row_that_sways_the_score_is_named():

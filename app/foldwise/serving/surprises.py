@@ -108,7 +108,7 @@ class Surprises:
         notices = [Notice(code=code, message=sighting.message()) for (code, _), sighting in named]
         if others:
             names = quoted(list(dict.fromkeys(name for (_, name), _ in others)), _WARNINGS_NAMED)
-            message = f"There are {len(others):,} more such warnings, on {names}."
+            message = f"{len(others):,} more such warning(s) were left out, on {names}."
             notices.append(Notice(code="more_warnings", message=message))
         return whole + notices
 
@@ -127,7 +127,7 @@ class Surprises:
         show = schema.numbers[j].show
         name = f"Column {quoted([column.name])}"
         if (rows := np.flatnonzero(unexpected & gaps)).size:
-            remark = f"It never was in training, whose mean of {show(encoder.fill[j])} stands in."
+            remark = "It never was in training, so the model takes it to be average."
             self._sight(("unseen_gap", column.name), f"{name} is empty", remark, rows + first_row)
         if (rows := np.flatnonzero(unexpected & ~gaps)).size:
             subject = f"{name} is far outside its training range"
@@ -139,7 +139,7 @@ class Surprises:
 
     def _levels(self, category: Category, cells: pa.Table, rows: Indices, first_row: int) -> None:
         subject = f"Column {quoted([category.name])} has a level that training never saw"
-        remark = "Check the spelling: all that column's terms are 0 there."
+        remark = "Check the spelling: the model knows nothing of such a level's effect."
         sighting = self._sight(("unseen_level", category.name), subject, remark, rows + first_row)
         if len(sighting.levels) <= _LEVELS_NAMED:
             name = self._expectations.schema.columns[category.column].name

@@ -27,6 +27,8 @@ _ROOM = 0.1
 
 def grid_edges(outcome: Outcome, report: Report) -> list[Notice]:
     best = outcome.candidates[outcome.selection.best]
+    if best.search is not outcome.selected.search:
+        return []  # The rule preferred another model, so this grid is not the user's concern.
     siblings = [c for c in outcome.candidates if c.search is best.search and c.loss < math.inf]
     baseline = METRICS[report["metric"]].shortfall(report["baseline"][report["metric"]] or 0)
     notices = []

@@ -10,6 +10,8 @@ from foldwise.tuning.outcome import Outcome
 
 # A class is neglected if it has at most half an even share, and so few of its rows are found.
 _SMALL, _FOUND = 0.5, 0.2
+# Accuracy flatters a model that still makes this share of the commonest class's errors.
+_AS_MANY_ERRORS = 0.75
 
 
 def neglected_class(report: Report, positive: int) -> list[Concern]:
@@ -25,11 +27,12 @@ def neglected_class(report: Report, positive: int) -> list[Concern]:
     name = f"class {quoted([matrix['classes'][worst]])} ({shares[worst]:.1%} of the rows)"
     never = "never rightly predicts" if counts[:, worst].any() else "never predicts"
     finds = f"finds only {found[worst]:.1%} of" if found[worst] else never
-    fact = (
-        f"The model {finds} {name}. Its accuracy of {counts.trace() / actual.sum():.1%} says "
-        f"little: always answering {quoted([matrix['classes'][shares.argmax()]])} gets "
-        f"{shares.max():.1%}."
-    )
+    fact, accuracy = f"The model {finds} {name}.", counts.trace() / actual.sum()
+    if 1 - accuracy > _AS_MANY_ERRORS * (1 - shares.max()):
+        fact += (
+            f" Its accuracy of {accuracy:.1%} says little: always answering "
+            f"{quoted([matrix['classes'][shares.argmax()]])} gets {shares.max():.1%}."
+        )
     return [Concern("imbalance", fact, favour_small_class(shares, positive))]
 
 
