@@ -43,9 +43,10 @@ def objection(spec: JobSpec, options: Options, classes: int) -> InvalidInput | N
     name, log_link = options.type, has_log_link(options, classes)
     log_target = spec.preprocessing.target == "log"
     if spec.exposure is not None and not (log_link or log_target):
+        change = "Set its loss to" if isinstance(options, AdditiveOptions) else "Use"
+        remedy = "For classes, use offset" if classes else f"{change} poisson, gamma or tweedie"
         return InvalidInput(
-            "invalid_exposure",
-            f"exposure needs a log link, which {name} lacks. Use poisson, gamma or tweedie.",
+            "invalid_exposure", f"exposure needs a log link, which this {name} lacks. {remedy}."
         )
     if log_link and log_target:
         return InvalidInput(
