@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from foldwise.errors import InvalidInput
 from tests.analysis.problems import FRESH, TUNING, problem
 from tests.support import classified_frame, numeric_frame, run, warning_codes
 
@@ -34,6 +35,36 @@ def test_advice_keeps_to_what_the_rest_of_the_spec_allows():
     assert "degree" not in " ".join(diagnosis["advice"])
     assert "name" not in diagnosis["next_spec"]
     assert after["selected"]["type"] == "additive"
+
+
+def test_a_monotone_that_the_rows_contradict_is_named():
+    frame = numeric_frame(300, 2)
+    frame["y"] = frame.x1 - 2 * frame.x0 + random(1).normal(size=300)
+    diagnosis, after = followed({"model": "ridge", "monotone": {"x0": "increasing"}}, frame)
+    assert "monotone" in diagnosis["advice"][0]
+    assert after["diagnosis"]["verdict"] == "good_fit"
+
+
+def rare_faults():
+    """The rarer class is the earlier one."""
+    x = random(0).normal(size=600)
+    return pd.DataFrame({"x": x, "y": np.where(x + random(1).logistic(size=600) < -3, "bad", "ok")})
+
+
+def test_weights_by_class_that_spoil_the_probabilities_are_named():
+    spec = {"model": "logistic", "class_weight": {"bad": 8}}
+    diagnosis, after = followed(spec, rare_faults())
+    assert "class_weight" not in diagnosis["next_spec"]
+    assert after["mean"]["log_loss"] < after["baseline"]["log_loss"]
+
+
+def test_monotone_never_turns_costs_to_the_other_class():
+    spec, frame = {"model": "logistic", "monotone": {"x": "increasing"}}, rare_faults()
+    with pytest.raises(InvalidInput, match=r'"bad", and monotone of the later, "ok"'):
+        run(spec | {"costs": {"false_positive": 1, "false_negative": 8}}, frame)
+    _, after = followed(spec, frame)
+    found, missed = after["confusion_matrix"]["counts"][0]
+    assert found > missed
 
 
 def tariff(rows=3000):

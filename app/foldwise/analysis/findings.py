@@ -22,7 +22,7 @@ def add_findings(report: Report, outcome: Outcome, table: pa.Table) -> Report:
     if outcome.held_out is None:
         return {**report, "diagnosis": UNJUDGED, "warnings": warnings + report["warnings"]}
     finding = judge_fit(outcome, sample, report["baseline"][report["metric"]])
-    concerns = neglected_class(report, prepared.target.positive) + unsuited_link(outcome)
+    concerns = neglected_class(report, prepared.target) + unsuited_link(outcome)
     warnings += [concern.notice() for concern in concerns]
     warnings += weighted_probabilities(outcome) + outliers(outcome)
     # With nothing to learn, the strongest penalty always wins.

@@ -10,7 +10,7 @@ import pyarrow as pa
 from foldwise.core.arrays import Indices, Mask, Vector
 from foldwise.core.context import Budget
 from foldwise.engines.base import Size
-from foldwise.errors import InvalidInput, Notice
+from foldwise.errors import InvalidInput, Notice, quoted
 from foldwise.model.target import Target, check_learnable, settle_target
 from foldwise.terms.schema import settle_schema
 from foldwise.tuning.compatibility import check_models
@@ -124,8 +124,9 @@ def _with_positive(target: Target, spec: JobSpec, shares: Vector) -> Target:
 
     `monotone` and `offset` speak of it, and their meaning must not turn on which class is rarer.
     """
-    directed = bool(spec.extras & {"monotone", "offset"})
-    positive = int(len(shares) != 2 or shares[1] <= shares[0] or directed)
+    directed = sorted(spec.extras & {"monotone", "offset"})
+    rarer = int(len(shares) != 2 or shares[1] <= shares[0])
+    positive = 1 if directed else rarer
     for field in ("positive_class", "threshold", "costs"):
         if getattr(spec, field) is not None and len(target.classes) != 2:
             raise InvalidInput(
@@ -135,6 +136,13 @@ def _with_positive(target: Target, spec: JobSpec, shares: Vector) -> Target:
             )
     if spec.positive_class is not None:
         positive = target.place(spec.positive_class, "positive_class")
+    elif positive != rarer and (spec.costs or spec.threshold is not None):
+        raise InvalidInput(
+            "invalid_positive_class",
+            f"{'costs' if spec.costs else 'threshold'} would speak of the rarer class, "
+            f"{quoted([target.classes[rarer]])}, and {directed[0]} of the later, "
+            f"{quoted([target.classes[positive]])}. Name the one that both mean in positive_class.",
+        )
     return msgspec.structs.replace(target, positive=positive)
 
 

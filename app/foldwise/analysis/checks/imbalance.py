@@ -6,6 +6,7 @@ from foldwise.analysis.changes import Advice, Concern
 from foldwise.core.arrays import Vector
 from foldwise.errors import Notice, quoted
 from foldwise.model.answers import Report
+from foldwise.model.target import Target
 from foldwise.tuning.outcome import Outcome
 
 # A class is neglected if it has at most half an even share, and so few of its rows are found.
@@ -14,7 +15,7 @@ _SMALL, _FOUND = 0.5, 0.2
 _AS_MANY_ERRORS = 0.75
 
 
-def neglected_class(report: Report, positive: int) -> list[Concern]:
+def neglected_class(report: Report, target: Target) -> list[Concern]:
     if (matrix := report["confusion_matrix"]) is None:
         return []
     counts = np.array(matrix["counts"], np.float64)
@@ -33,7 +34,7 @@ def neglected_class(report: Report, positive: int) -> list[Concern]:
             f" Its accuracy of {accuracy:.1%} says little: always answering "
             f"{quoted([matrix['classes'][shares.argmax()]])} gets {shares.max():.1%}."
         )
-    return [Concern("imbalance", fact, favour_small_class(shares, positive))]
+    return [Concern("imbalance", fact, favour_small_class(shares, target))]
 
 
 def weighted_probabilities(outcome: Outcome) -> list[Notice]:
@@ -42,17 +43,18 @@ def weighted_probabilities(outcome: Outcome) -> list[Notice]:
         return []
     message = (
         "class_weight is set, so the probabilities are those of the reweighted classes and "
-        "overstate the favoured ones. For true probabilities, train logistic without it."
+        "overstate the favoured ones. For true probabilities, train without it."
     )
     return [Notice(code="weighted_probabilities", message=message)]
 
 
-def favour_small_class(totals: Vector, positive: int) -> Advice:
+def favour_small_class(totals: Vector, target: Target) -> Advice:
     """Advise another decision, and never other weights: those would bend the probabilities."""
     if len(totals) > 2:
         return Advice(
             "To find a small class, act on its probability from /predict, not on the label"
         )
     text = "To find the small class, give the costs of both mistakes, or a threshold"
-    threshold = float(f"{totals[positive] / totals.sum():.2g}")
-    return Advice(text, {"threshold": threshold, "costs": None, "metric": None})
+    threshold = float(f"{totals[target.positive] / totals.sum():.2g}")
+    change = {"threshold": threshold, "positive_class": target.classes[target.positive]}
+    return Advice(text, change | {"costs": None, "metric": None})

@@ -40,8 +40,11 @@ def advise(finding: Finding, outcome: Outcome) -> Iterator[Advice]:
         if finding.drifts:
             yield _model_trend(outcome)
         if evens_classes(outcome) and finding.winner and not finding.curved:
-            yield favour_small_class(outcome.scoring.class_totals, outcome.scoring.positive)
+            yield favour_small_class(outcome.scoring.class_totals, outcome.model.target)
         yield from _add_curves(finding, outcome) if finding.curved else _tune(outcome)
+        if finding.winner and outcome.prepared.spec.monotone:
+            text = "The probes are free of monotone. If an effect may turn or reverse, leave it out"
+            yield Advice(text, {"monotone": None})
     elif finding.unprobed:
         yield from _additive(outcome, "Compare it with curves and pairs")
 

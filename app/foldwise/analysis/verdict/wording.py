@@ -58,8 +58,10 @@ def _first(outcome: Outcome, codes: set[str]) -> Iterator[Advice]:
     yield from (Advice(text) for code, text in _FIRST.items() if code in codes)
     if "grid_edge" in codes:
         yield Advice("Widen the grid where the warning says: the best candidate is on its edge")
-    if outcome.prepared.spec.class_weight == "balanced" and not outcome.scoring.definition.balanced:
-        text = "class_weight favours the small classes at this metric's cost. Leave it out"
+    class_weight, metric = outcome.prepared.spec.class_weight, outcome.scoring.definition
+    bent = class_weight is not None and metric.reads == "probabilities"
+    if bent or (class_weight == "balanced" and not metric.balanced):
+        text = "class_weight favours some classes at this metric's cost. Leave it out"
         yield Advice(text, {"class_weight": None})
 
 
