@@ -66,7 +66,7 @@ def _complete_operation(path: str, method: str, operation: dict[str, Any]) -> No
     if method == "delete":
         operation["tags"] = ["Removing"]
     # FastAPI's summary is the function's name, such as "Cv Report By Query".
-    operation["summary"] = re.split(r"(?<=\.)\s", operation["description"])[0]
+    operation["summary"] = re.split(r"(?<=\.)\s", operation["description"])[0].replace("`", "")
     for parameter in operation.get("parameters", []):
         schema = parameter["schema"]
         match schema.get("anyOf"):
