@@ -8,8 +8,10 @@ import pytest
 from foldwise.core.context import Budget, Context
 from foldwise.engines.gram import engine as gram
 from foldwise.engines.newton import cost as newton
+from foldwise.engines.sparse import cost as sparse
 from foldwise.families import FAMILIES
 from foldwise.solvers.newton.objective import TiledLoss
+from foldwise.solvers.sparse.rows import Rows
 from foldwise.terms.design import Design
 from foldwise.tuning.outcome import tune
 from foldwise.tuning.preparation import prepare
@@ -70,3 +72,16 @@ def test_newtons_method(count, cv):
     # On so small a table, a pass costs Python's share alone.
     counted = count.totals["_pass"] * newton.SECONDS_A_STEP
     assert counted / 3 < estimate < 3 * counted
+
+
+def test_sparse_terms_beside_correlated_numbers(count, monkeypatch):
+    monkeypatch.setattr("foldwise.engines.sparse.engine._LARGE_VALUES", 0)
+    random, frame = np.random.default_rng(1), numeric_frame(3000, 40)
+    numbers = frame.columns.drop("y")
+    frame[numbers] = frame[numbers].cumsum(axis=1).cumsum(axis=1)
+    frame["who"] = np.char.add("p", random.integers(0, 1500, len(frame)).astype(str))
+    for name in "scores", "sums", "hessian_times":
+        count(Rows, name, lambda *_: 1)
+    estimate_and_run({"type": "ridge", "alpha": np.geomspace(1e-2, 1e4, 10).tolist()}, {}, frame)
+    estimated = 6 * (sparse._PATH_PASSES + 10 * sparse._CANDIDATE_PASSES)
+    assert estimated / 3 < count.totals.total() < estimated

@@ -48,7 +48,11 @@ def outputs(trained, table):
         (3, {"type": "linear_svm", "C": 0.1}, {"penalty_factors": {"z": 0.1}}),
     ],
 )
-def test_a_sparse_table_gives_the_model_of_the_same_table_written_out(kind, model, extra):
+def test_a_sparse_table_gives_the_model_of_the_same_table_written_out(
+    kind, model, extra, monkeypatch
+):
+    # In single precision, the written-out table's scores would be the less exact.
+    monkeypatch.setattr("foldwise.engines.newton.resources.LARGE", np.inf)
     x, y = sparse_problem(kind)
     others = {
         "z": y + np.random.default_rng(1).normal(0, 2, len(y)),
@@ -75,7 +79,7 @@ def test_fold_scores_are_scikit_learns(large, error, monkeypatch):
     trained = run({"model": {"type": "logistic", "C": costs}} | KFOLD, sparse_table(x, y))
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     for found, cost in zip(fold_scores(trained), costs, strict=True):
-        model = LogisticRegression(C=cost, solver="newton-cg", tol=1e-10)
+        model = LogisticRegression(alpha=1 / cost, solver="newton-cg", tol=1e-10)
         peer = make_pipeline(StandardScaler(with_mean=False), model)
         expected = -cross_val_score(peer, x, y, cv=folds, scoring="neg_log_loss")
         np.testing.assert_allclose(found, expected, rtol=error)

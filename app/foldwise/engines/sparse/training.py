@@ -93,10 +93,8 @@ class Training:
 def _centre_full_terms(rows: Rows) -> Vector:
     """Centre, in place, the terms that every row has: one far from 0 would mimic the intercept."""
     _, indices, values = rows.matrix
-    full = np.bincount(indices, minlength=rows.terms) == rows.size
-    full[0] = False
-    if not full.any():
+    if not rows.full.any():
         return np.zeros(rows.terms)
-    centre = np.bincount(indices, values, rows.terms) * full / rows.size
+    centre = np.bincount(indices, values, rows.terms) * rows.full / rows.size
     values -= centre.take(indices)
     return np.asarray(centre)

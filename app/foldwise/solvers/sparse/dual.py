@@ -43,7 +43,9 @@ class Dual:
     def suits(objective: Objective, penalty: Penalty) -> bool:
         plain = penalty.smooth and penalty.ridge > 0 and penalty.factors is None
         wide = objective.rows.size <= _MOST_ROWS_A_TERM * objective.rows.terms
-        return plain and wide and isinstance(objective.loss, Squared | SquaredHinge)
+        # Full terms make the rows far from orthogonal, and only the hinge is still worth a try.
+        squared = isinstance(objective.loss, Squared) and not objective.rows.full.any()
+        return plain and wide and (squared or isinstance(objective.loss, SquaredHinge))
 
     def minimise(self, ridge: float, tolerance: float) -> tuple[Point, bool]:
         objective, rows = self._objective, self._objective.rows

@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.core.arrays import Indices, Matrix, Vector, cut
+from foldwise.core.arrays import Indices, Mask, Matrix, Vector, cut
 from foldwise.core.compiler import compiled
 from foldwise.core.sparse import Sparse
 from foldwise.core.threads import ThreadPool
 
 # A pass over this many values takes two milliseconds, which pays for handing it to a thread.
 _PART_VALUES, _MOST_PARTS = 1_500_000, 8
+# Of so many rows, the terms that at least so many have are common; up to so many terms.
+_SAMPLE_ROWS, _FEWEST_ROWS, _MOST_COMMON = 4000, 20, 200
 
 
 class Rows:
@@ -33,6 +35,26 @@ class Rows:
         """The same arrays for the transpose."""
         columns = self.matrix.to_scipy(self.terms).tocsc()
         return columns.indptr.astype(np.uint64), columns.indices.astype(np.uint32), columns.data
+
+    @cached_property
+    def full(self) -> Mask:
+        """The terms that every row has, the intercept's aside."""
+        full: Mask = np.bincount(self.matrix.indices, minlength=self.terms) == self.size
+        full[0] = False
+        return full
+
+    @cached_property
+    def common_cosines(self) -> tuple[Indices, Matrix]:
+        """The commonest terms of the first rows, and the cosines between them there."""
+        first = self.matrix.take(np.arange(min(self.size, _SAMPLE_ROWS)))
+        counts = np.bincount(first.indices[first.values != 0], minlength=self.terms)
+        common = np.flatnonzero(counts >= min(_FEWEST_ROWS, self.size))
+        common = common[np.argsort(-counts[common], kind="stable")[:_MOST_COMMON]]
+        block = first.to_scipy(self.terms)[:, common].toarray()
+        block /= abs(block).max(axis=0)  # so that no square overflows
+        products = block.T @ block
+        lengths = np.sqrt(products.diagonal())
+        return common, products / np.outer(lengths, lengths)
 
     @cached_property
     def _rough(self) -> tuple[Indices, Indices, Vector]:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.core.arrays import Indices, Mask, Matrix, Vector
+from foldwise.core.arrays import Indices, Mask, Matrix, Tensor, Vector
 from foldwise.core.compiler import compiled
+from foldwise.solvers.sparse.preconditioner import Preconditioner, precondition
 from foldwise.solvers.sparse.rows import Rows
 
 _MOST_ITERATIONS = 1000
@@ -20,8 +21,6 @@ _MOST_CYCLES, _DAMPING = 15, 1e-7
 _SHARES = (1.0, 0.3, 0.1)
 # If any was cut off, the others move again without it, up to so many times.
 _MOST_FACES = 5
-# The preconditioner evens out one term for so many rows.
-_ROWS_A_TERM = 10
 # At least so many weights may leave 0 in one step, and else as many as have left it already.
 _FEWEST_ENTERING = 200
 
@@ -42,20 +41,19 @@ class Step(NamedTuple):
 
 
 def conjugate_gradients(model: Quadratic, l2: Matrix, slack: float) -> Step:
-    step = _solve(model, l2, 1 / _preconditioner(model), slack)
+    step = _solve(model, l2, Preconditioner.of(model.rows, model.diagonal, l2), slack)
     return Step(step, model.rows.scores(step))
 
 
-def _solve(model: Quadratic, l2: Matrix, inverse: Matrix, slack: float) -> Matrix:
-    """A weight stays where it is if `inverse`, the preconditioner's, is 0 for it."""
-    step, residual = np.zeros_like(inverse), -model.gradient
-    direction = residual * inverse
+def _solve(model: Quadratic, l2: Matrix, preconditioner: Preconditioner, slack: float) -> Matrix:
+    step, direction, residual = np.zeros_like(l2), np.empty_like(l2), -model.gradient
+    precondition(*preconditioner, residual, direction)
     size, fall = float(np.vdot(residual, direction)), 0.0
     for iteration in range(1, _MOST_ITERATIONS):
         if not size > 0:
             break
         product = model.rows.hessian_times(model.curvature, model.shares, direction)
-        size, gain = _advance(product, l2, inverse, size, direction, residual, step)
+        size, gain = _advance(product, l2, *preconditioner, size, direction, residual, step)
         fall += gain
         if iteration * gain <= slack * fall:
             break
@@ -104,8 +102,9 @@ def _within_signs(
         return model.rows.hessian_times(model.curvature, model.shares, move) + l2 * move
 
     gradient = model.gradient + curved(step) + l1 * np.sign(point)
-    inverse = (free | (point != 0)) / _preconditioner(model)
-    move = _solve(model._replace(gradient=gradient), l2 + _DAMPING * model.diagonal, inverse, slack)
+    preconditioner = Preconditioner.of(model.rows, model.diagonal, l2, free | (point != 0))
+    damped = l2 + _DAMPING * model.diagonal
+    move = _solve(model._replace(gradient=gradient), damped, preconditioner, slack)
     crossing = ~free & (abs(move) > abs(point)) & (move * point < 0)
     safe = float((-point[crossing] / move[crossing]).min(initial=1.0))
     for share in (*(own for own in _SHARES if own > safe), safe):
@@ -115,23 +114,13 @@ def _within_signs(
     return cut, not crossing.any()
 
 
-def _preconditioner(model: Quadratic) -> Matrix:
-    """Return the diagonal, raised to a floor where terms are many for the rows.
-
-    Scaling down the common terms removes the largest eigenvalues. Scaling up the rare ones would
-    lead the steps out of the rows' span, where only the penalty curves and progress is slow.
-    """
-    diagonal, evened = model.diagonal, 1 + model.rows.size // _ROWS_A_TERM
-    floor = np.partition(diagonal, -evened, axis=0)[-evened] if evened < len(diagonal) else 0
-    raised: Matrix = np.maximum(diagonal, floor)
-    return np.where(raised > 0, raised, 1.0)
-
-
 @compiled
 def _advance(
     product: Matrix,
     l2: Matrix,
     inverse: Matrix,
+    common: Indices,
+    factors: Tensor,
     size: float,
     direction: Matrix,
     residual: Matrix,
@@ -139,7 +128,7 @@ def _advance(
 ) -> tuple[float, float]:
     """Take one iteration in place; return the residual's new size and the fall gained."""
     p, r, d = direction.reshape(-1), residual.reshape(-1), step.reshape(-1)
-    hp, m, ridge = product.reshape(-1), inverse.reshape(-1), l2.reshape(-1)
+    hp, ridge = product.reshape(-1), l2.reshape(-1)
     curvature = 0.0
     for j in range(len(p)):
         hp[j] += ridge[j] * p[j]
@@ -150,9 +139,11 @@ def _advance(
     for j in range(len(p)):
         d[j] += length * p[j]
         r[j] -= length * hp[j]
-        new_size += r[j] * r[j] * m[j]
+    precondition(inverse, common, factors, residual, product)  # Its memory is free again.
     for j in range(len(p)):
-        p[j] = r[j] * m[j] + new_size / size * p[j]
+        new_size += r[j] * hp[j]
+    for j in range(len(p)):
+        p[j] = hp[j] + new_size / size * p[j]
     return new_size, length * size / 2
 
 
@@ -170,7 +161,8 @@ def _descend(
     current, l1, l2, signs = weights
     width, step, fall = len(curvature), np.zeros_like(current), 0.0
     # The step's scores times the curvature; and for classes, those scores averaged by the shares.
-    pulls, means = np.zeros_like(curvature), np.zeros(curvature.shape[1])
+    curved, means = np.zeros_like(curvature), np.zeros(curvature.shape[1])
+    size = np.uint64(len(means))
     for iteration in range(1, _MOST_CYCLES + 1):
         gain = 0.0
         for place in working:
@@ -178,21 +170,31 @@ def _descend(
             if not diagonal[j, k] > 0:
                 continue
             slope, first, last = gradient[j, k] + l2[j, k] * step[j, k], starts[j], starts[j + 1]
-            for entry in range(first, last):
-                slope += values[entry] * pulls[k, rows[entry]]
+            # A term that every row has needs no look-ups, so its loops vectorise.
+            full = last - first == size
+            if full:
+                for row in range(size):
+                    slope += values[first + row] * curved[k, row]
+            else:
+                for entry in range(first, last):
+                    slope += values[entry] * curved[k, rows[entry]]
             if width > 1:
                 for entry in range(first, last):
                     slope -= values[entry] * curvature[k, rows[entry]] * means[rows[entry]]
             old = current[j, k] + step[j, k]
             free = old - slope / diagonal[j, k]
-            size = abs(free) - l1[j, k] / diagonal[j, k]
-            new = np.sign(free) * size if size > 0 and free * signs[j] >= 0 else 0.0
+            shrunk = abs(free) - l1[j, k] / diagonal[j, k]
+            new = np.sign(free) * shrunk if shrunk > 0 and free * signs[j] >= 0 else 0.0
             change = new - old
             if change != 0:
                 step[j, k] = new - current[j, k]
                 gain += diagonal[j, k] * change * change / 2
-                for entry in range(first, last):
-                    pulls[k, rows[entry]] += change * values[entry] * curvature[k, rows[entry]]
+                if full:
+                    for row in range(size):
+                        curved[k, row] += change * values[first + row] * curvature[k, row]
+                else:
+                    for entry in range(first, last):
+                        curved[k, rows[entry]] += change * values[entry] * curvature[k, rows[entry]]
                 if width > 1:
                     for entry in range(first, last):
                         means[rows[entry]] += change * values[entry] * shares[k, rows[entry]]
