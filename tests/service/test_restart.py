@@ -96,16 +96,41 @@ def test_a_frozen_worker_is_replaced_and_its_job_ends(tmp_path):
         assert server.http.get("/ready").json()["workers"] == 1
 
 
+def copy_catalog(server, folder):
+    folder.mkdir()
+    with closing(sqlite3.connect(server.data_dir / "catalog.sqlite")) as catalog:
+        catalog.execute("VACUUM INTO ?", [str(folder / "catalog.sqlite")])
+
+
 def test_a_backup_taken_while_running_restores(tmp_path, server):
     model = server.train(**SPEC)
-    copy = tmp_path / "data"
-    copy.mkdir()
-    with closing(sqlite3.connect(server.data_dir / "catalog.sqlite")) as catalog:
-        catalog.execute("VACUUM INTO ?", [str(copy / "catalog.sqlite")])
+    copy_catalog(server, copy := tmp_path / "data")
     shutil.copytree(server.data_dir / "blobs", copy / "blobs")
     with Server(tmp_path, "--no-worker", "--processes", "2") as restored:
         assert len(spawned_by(restored.process)) == 2
         assert everything(restored, model) == everything(server, model)
+
+
+def test_jobs_that_were_unfinished_in_a_backup_end_as_they_did(tmp_path):
+    """They end between the catalog's copy and the files', which takes their pieces away."""
+    rig, restored = Rig(tmp_path / "old"), Rig(tmp_path / "new")
+    with rig.server() as server:
+        rig.release("long-held", 0)
+        jobs = [server.submit(**PIECES, name="long-held"), server.submit(**SPEC, name="held")]
+        eventually(lambda: server.job(jobs[0]["id"])["progress"]["done"] == 1)
+        rig.child("held")
+        again = restored.server()
+        copy_catalog(server, again.data_dir)
+        for name in ("long-held", "held"):
+            rig.release(name)
+            restored.release(name)
+        expected = [results(server, succeeded(server, job)) for job in jobs]
+        eventually(lambda: not blobs(server, "pieces"))
+        shutil.copytree(server.data_dir / "blobs", again.data_dir / "blobs")
+    with again:
+        assert [results(again, succeeded(again, job)) for job in jobs] == expected
+        assert [model["version"] for model in listed(again, "/models")] == [1, 1]
+    assert restored.starts("long-held") and restored.starts("held")
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from foldwise.settings import Settings
 from foldwise.storage import files, schema
 from foldwise.storage.dataset_file import write_table
 from foldwise.storage.jobs import Job
+from foldwise.storage.models import StoredModel
 from foldwise.storage.object_store import ObjectStore
 from foldwise.storage.store import Store
 from foldwise.tables import Limits, ReadOptions
@@ -87,6 +88,21 @@ def test_references_follow_their_models_changes(store):
         change()
         check()
     assert set(known) == {second, "a", "a@02"}
+
+
+def test_ten_thousand_references_are_refreshed_in_a_few_queries(store):
+    rows = [
+        vars(StoredModel(f"m_{number:024}", f"n{number}", 1, f"job_{number}", "", {}, 0))
+        for number in range(10_000)
+    ]
+    with store.database.exclusive(changes_models=True) as connection:
+        connection.execute(schema.models.insert(), rows)
+    known = {model.name: model for model in store.models.newest(len(rows))}
+    store.models.remove("n7")
+    queries = []
+    sa.event.listen(store.database.engine, "before_cursor_execute", lambda *_: queries.append(1))
+    assert known.keys() - store.models.resolve_again(known).keys() == {"n7"}
+    assert len(known) == 10_000 and 0 < len(queries) < 100
 
 
 @pytest.mark.parametrize(

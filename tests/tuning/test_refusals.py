@@ -1,5 +1,7 @@
 """What is wrong with a job is said at submission, naming the cause."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from pydantic import ValidationError
@@ -88,6 +90,20 @@ def test_leave_one_out_with_no_closed_form_is_refused_when_too_slow():
     assert checked(loo, frame).seconds < 10
     with pytest.raises(InvalidInput, match="k-fold instead of leave-one-out"):
         checked(loo | {"model": {"type": "lasso", "alpha": 0.1}, "timeout_seconds": 600}, frame)
+
+
+def test_repeats_are_checked_without_building_their_folds():
+    rows, repeats = 100_000, 60
+    frame = numeric_frame(rows, 2)
+    checked({}, frame)  # This loads the code that checking uses.
+    tracemalloc.start()
+    try:
+        plan = checked({"cv": {"repeats": repeats}}, frame)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    folds_bytes = 8 * rows * repeats
+    assert peak < folds_bytes / 2 < plan.memory
 
 
 def test_rows_with_no_target_are_dropped_and_counted():
