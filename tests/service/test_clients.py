@@ -64,6 +64,28 @@ def test_endless_headers_are_refused(server):
         assert b"too long" in client.recv(1000)
 
 
+@pytest.mark.parametrize("rows", [3, 100_000])
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_request_that_offers_http2_keeps_its_body(server, rows, chunked):
+    """These are the headers that Java's HttpClient sends by default."""
+    offer = {
+        "Connection": "Upgrade, HTTP2-Settings",
+        "Upgrade": "h2c",
+        "HTTP2-Settings": "AAEAAEAA",
+    }
+    body = b"x,y\n" + b"1,2\n" * rows
+    for _ in range(2):
+        content = iter([body]) if chunked else body
+        answer = server.http.post("/datasets", content=content, headers=offer)
+        assert (answer.status_code, answer.json().get("rows")) == (201, rows)
+
+
+def test_an_offer_is_declined_in_one_packet_with_its_body_and_the_next_request(server):
+    offer = POST.format(8).replace("Host:", "Connection: upgrade\r\nUpgrade: h2c\r\nHost:")
+    with send(server, (offer + "x,y\n1,2\n") * 2) as client, client.makefile("rb") as answers:
+        assert answers.read().count(b"HTTP/1.1 201") == 2
+
+
 def test_a_slow_body_and_a_long_wait_are_not_cut_off(server, rig):
     job = server.submit(**SPEC, name="held-long-wait")
     with send(server, get(f"/jobs/{job['id']}?wait=2.5")) as waiting:

@@ -1,7 +1,13 @@
-"""uvicorn's HTTP connection, which by itself waits for a client for ever, with deadlines."""
+"""uvicorn's HTTP connection, with deadlines, and with offers of another protocol declined.
+
+By itself it waits for a client for ever. And it drops the body of a request that offers HTTP/2,
+as those of Java's own client and of `curl --http2` do.
+"""
 
 import asyncio
+import sys
 from functools import cache
+from typing import cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -21,6 +27,7 @@ class Connection(HttpToolsProtocol):
         self._in_body = False
         self._steps = self._header_bytes = self._stalled_looks = 0
         self._last_seen: tuple[int, int] | None = None
+        self._body_start: int | None = None  # in the data that ended an offer's headers
         self._timer = self.loop.call_later(_look_seconds(), self._look)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -33,6 +40,10 @@ class Connection(HttpToolsProtocol):
         elif not self.cycle.response_complete:  # The rest of a refused body is no progress.
             self._steps += 1
         super().data_received(data)
+        while (start := self._body_start) is not None:
+            self._body_start, data = None, self._head_without_offer() + data[start:]
+            self.parser = type(self.parser)(self)
+            super().data_received(data)
         if self._header_bytes > _MOST_HEADER_BYTES and not self.transport.is_closing():
             self.send_400_response("The request's headers are too long.")
 
@@ -48,6 +59,20 @@ class Connection(HttpToolsProtocol):
     def resume_writing(self) -> None:
         self._steps += 1
         super().resume_writing()
+
+    def _should_upgrade(self) -> bool:
+        """Have uvicorn leave every offer to the next method, and not only a WebSocket's."""
+        return self.parser.get_method() != b"CONNECT"
+
+    def handle_websocket_upgrade(self) -> None:
+        """The parser has stopped after the headers, and its exception says where."""
+        self._body_start = cast(Exception, sys.exception()).args[0]
+
+    def _head_without_offer(self) -> bytes:
+        version = self.parser.get_http_version().encode()
+        lines = [b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, version)]
+        lines += [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+        return b"\r\n".join([*lines, b"", b""])
 
     def _look(self) -> None:
         seen = self._steps, self.transport.get_write_buffer_size()
