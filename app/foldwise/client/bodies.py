@@ -175,6 +175,7 @@ def _sparse_cells(matrix: Table, first_index: int = 0) -> Any:
 
 
 def _column(name: object, cells: Any) -> Any:
+    import numpy as np
     import pyarrow as pa
 
     if _is_sparse(cells):
@@ -183,6 +184,13 @@ def _column(name: object, cells: Any) -> Any:
         return cells
     if getattr(cells, "ndim", 1) != 1 or isinstance(cells, str) or not hasattr(cells, "__len__"):
         raise InvalidInput("invalid_table", f'"{name}" must be one column, with a value a row.')
+    values = getattr(cells, "values", cells)
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        # Arrow's own search for gaps takes several times as long.
+        values = np.ascontiguousarray(values)
+        filled = np.packbits(values == values, bitorder="little")
+        buffers = [pa.py_buffer(filled), pa.py_buffer(values)]
+        return pa.Array.from_buffers(pa.float64(), len(values), buffers)
     try:
         return pa.array(cells, from_pandas=True)
     except pa.ArrowException, OverflowError:
