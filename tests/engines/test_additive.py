@@ -246,3 +246,12 @@ def test_odd_columns_and_exact_targets_give_finite_predictions(rows, kinds, loss
     found = predict(trained, frame)
     assert np.isfinite(found.values if found.probabilities is None else found.probabilities).all()
     assert np.isfinite(trained.report["mean"][trained.report["metric"]])
+
+
+def test_one_row_with_a_gap_does_not_decide_what_gaps_mean():
+    frame, score, random = planted(800)
+    frame["y"] = random.normal(score, 1)
+    frame.loc[0, ["line", "y"]] = np.nan, score[0] - 3
+    trained = run(additive(pairs=0) | NO_FOLDS, frame)
+    shift = predict(trained, frame.assign(line=np.nan)).values - predict(trained, frame).values
+    assert -1.5 < shift.mean() < 0

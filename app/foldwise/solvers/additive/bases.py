@@ -45,8 +45,7 @@ def side_basis(knots: Vector | None, mass: Vector, effect: Vector, rank: int) ->
     Columns often interact by scaling each other's curves, whose steps are then already in place.
     """
     if np.count_nonzero(mass) <= 2:
-        indicator = np.arange(len(mass)) == mass.argmax()
-        return Basis(_standardised(indicator[:, None] * 1.0, mass), np.array([[0.5, 0.5]]))
+        return Basis(_flag(int(mass.argmax()), mass), np.array([[0.5, 0.5]]))
     own = _standardised(effect[:, None], mass)
     if knots is None:
         commonest = np.argsort(-mass, kind="stable")[: min(2 * rank, np.count_nonzero(mass))]
@@ -65,12 +64,17 @@ def side_basis(knots: Vector | None, mass: Vector, effect: Vector, rank: int) ->
 
 def _lines(knots: Vector, mass: Vector) -> Matrix:
     """A line in the column's units, one along its knots and, if it has gaps, their flag."""
-    lines = np.zeros((len(mass), 2 + bool(mass[-1])))
+    lines = np.zeros((len(mass), 2))
     lines[:-1, 0] = (knots - knots[0]) / ((knots[-1] - knots[0]) or 1.0)
     lines[:-1, 1] = np.arange(len(knots))
     lines[:-1] -= mass[:-1] @ lines[:-1] / (mass[:-1].sum() or 1.0)
-    lines[-1, 2:] = 1
-    return _standardised(lines, mass)
+    gaps = [_flag(len(mass) - 1, mass)] if mass[-1] else []
+    return np.hstack([_standardised(lines, mass), *gaps])
+
+
+def _flag(node: int, mass: Vector) -> Matrix:
+    """Its spread is 1 if half the rows have it. Standardised, a rare one would not be shrunk."""
+    return _centred(2.0 * (np.arange(len(mass)) == node)[:, None], mass)
 
 
 def _cosines(mass: Vector, count: int) -> Matrix:
