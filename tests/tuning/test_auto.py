@@ -12,6 +12,7 @@ from foldwise.tuning.auto import automatic_models
 from foldwise.tuning.settling import settle
 from foldwise.tuning.spec import JobSpec
 from tests.support import as_table, numeric_frame, run
+from tests.terms.tables import text_table
 
 
 def chosen(report):
@@ -43,6 +44,17 @@ def test_a_three_way_boundary_needs_the_kernel():
     report = run({}, frame.assign(y=frame.x0 * frame.x1 * frame.x2 > 0)).report
     assert chosen(report) == ("additive", True)
     assert report["mean"]["error_rate"] < 0.1
+
+
+def test_text_gets_no_lasso_however_few_its_rows():
+    def tried(table):
+        spec = settle(JobSpec(target="y"), table, Budget()).spec
+        return [model.type for model in spec.models]
+
+    frame = numeric_frame(60, 10)
+    notes = [f"flat {n} has a view of street {n % 7}" for n in range(60)]
+    assert tried(as_table(frame)) == ["ridge", "lasso", "additive"]
+    assert tried(text_table(frame.assign(review=notes))) == ["ridge", "additive"]
 
 
 def test_the_best_score_wins_when_asked_for():

@@ -55,9 +55,12 @@ def _linear(loss: str, size: Size) -> list[Options]:
     degrees = [1, *(degree for degree in (2, 3) if size.terms() < size.terms(degree) <= most)]
     if size.classes or loss != "squared":
         return [_options("logistic" if size.classes else loss, degree=degrees)]
-    few_rows = size.terms() > 1 and size.rows < _FEW_ROWS * size.terms()
-    few_rows |= any(not isinstance(source, Words) for source in size.schema.sparse)
-    return [_options("ridge", degree=degrees), *[_options("lasso")] * few_rows]
+    if size.schema.sparse:
+        # On text, words that come together make the lasso far slower than all the other models.
+        lasso = any(not isinstance(source, Words) for source in size.schema.sparse)
+    else:
+        lasso = size.terms() > 1 and size.rows < _FEW_ROWS * size.terms()
+    return [_options("ridge", degree=degrees), *[_options("lasso")] * lasso]
 
 
 def _additive(spec: JobSpec, loss: str, size: Size) -> Options | None:
