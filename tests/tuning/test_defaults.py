@@ -59,6 +59,13 @@ def test_a_date_that_orders_the_folds_carries_the_trend():
     assert "day" not in [feature["name"] for feature in features]
 
 
+@pytest.mark.parametrize("model", ["auto", "ridge"])
+def test_a_date_as_the_target_is_refused_with_a_remedy_that_works(model):
+    frame = numeric_frame(60, 2).assign(y=pd.date_range("2024-01-01", periods=60))
+    with pytest.raises(InvalidInput, match="the days until it"):
+        run({"model": model}, frame)
+
+
 @pytest.mark.parametrize(
     ("spec", "codes", "warned"),
     [

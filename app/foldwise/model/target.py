@@ -90,6 +90,12 @@ def few_values(values: Vector, most: int) -> Vector | None:
 
 
 def settle_target(column: Column, cells: pa.ChunkedArray, task: Task, log: bool) -> Target:
+    if column.type == "datetime":
+        raise InvalidInput(
+            "invalid_target",
+            f'"{column.name}" is a datetime, which no model predicts. Make the target a number, '
+            f"such as the days until it, or upload with types={column.name}:category.",
+        )
     if task == "regression" and column.type != "number":
         raise InvalidInput(
             "invalid_target",
@@ -101,7 +107,7 @@ def settle_target(column: Column, cells: pa.ChunkedArray, task: Task, log: bool)
     distinct = pc.unique(cells.drop_null())
     if column.type == "number":
         _refuse_proportions(column.name, distinct.to_numpy())
-    if column.type == "datetime" or len(distinct) > _MOST_CLASSES:
+    if len(distinct) > _MOST_CLASSES:
         raise InvalidInput(
             "invalid_target",
             f'"{column.name}" is {column.type} with {len(distinct):,} distinct values, which are '
