@@ -72,15 +72,19 @@ def train_piece(
 def warm_up(types: Iterable[str] = ("auto", *FAMILIES)) -> None:
     """Load these types' compiled kernels, or compile them, by training on a tiny table.
 
-    Its target needs a pair and a kernel part, so that the default job meets no new code.
+    Its target needs a pair and a kernel part, so that the default job meets little new code.
+    A third level and a third class have kernels of their own.
     """
     random = np.random.default_rng(0)
     x, z, noise = random.normal(size=(3, 150))
-    columns = {"x": x, "z": np.where(z > 1.5, np.nan, z), "kind": np.where(z > 0, "a", "b")}
+    kind = np.array(["a", "b", "c"])[np.digitize(z, [-0.5, 0.5])]
+    columns = {"x": x, "z": np.where(z > 1.5, np.nan, z), "kind": kind}
     signal = np.tanh(x * z) + np.sin(2 * (x + z)) + 0.1 * noise
+    targets = [("regression", np.exp(signal)), ("classification", signal > 0)]
+    grades = np.array(["low", "middle", "high"])[np.digitize(signal, [-0.5, 0.5])]
     for name in types:
         task = FAMILIES[name].task if name in FAMILIES else None
-        for own, target in {"regression": np.exp(signal), "classification": signal > 0}.items():
+        for own, target in targets + [("classification", grades)] * (name == "auto"):
             if task in (own, None):
                 lists = {key: cells.tolist() for key, cells in (columns | {"y": target}).items()}
                 spec = JobSpec.model_validate({"target": "y", "model": name, "cv": {"folds": 2}})
