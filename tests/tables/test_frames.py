@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from foldwise.tables import columns_of, read_table
 from tests.tables.support import ipc, stored, written
 
 FRAME = pd.DataFrame({"x": [0.5, 1.5, 2.5], "y": [3.5, 1.5, 2.5]})
@@ -85,3 +86,10 @@ def test_such_a_target_is_still_predicted_as_integers(server):
     model = server.train(dataset=server.upload(parquet(frame)), target="y", model="logistic")
     answer = server.http.post(f"/models/{model}/predict", json=[{"x": 1}, {"x": 28}]).json()
     assert (answer["predictions"], answer["classes"]) == ([2, 10], [2, 10])
+
+
+def test_a_categorical_of_numbers_and_a_word_is_a_category():
+    cells = ["0.5", "T", "1.25"]
+    table = read_table(FRAME.assign(rain=pd.Categorical(cells)).to_parquet())
+    assert table["rain"].to_pylist() == cells
+    assert columns_of(table.schema)[-1].type == "category"

@@ -102,6 +102,8 @@ def _are_months(tally: Tally) -> bool:
 
 def _coded(name: str, tally: Tally, declared: bool) -> Settled | None:
     """Numbers are labels if the file says so, or if their name does and they repeat."""
+    if declared and Kind.WORD in tally.census:
+        return settle_labels(name, tally, None)
     if Kind.CODE in tally.census or not (declared or may_be_code(name)):
         return None
     levels = {cell: n for cell, n in tally.levels().items() if word_kind(cell) != Kind.GAP_WORD}
