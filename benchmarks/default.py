@@ -143,10 +143,10 @@ def trips(rows, seed):
 
 
 def ebm():
-    """The two largest tables are left out: one fit would take it an hour."""
+    """Four small tables, since one fit of a larger one takes it many minutes."""
     with service() as server:
         warm(server)
-        for table in SUITE[:-2]:
+        for table in SUITE[2], SUITE[6], SUITE[8], SUITE[9]:
             train, test = table.split()
             ours, default = (foldwise(server, train, test, model=m) for m in ("additive", "auto"))
             classes = count_classes(train)
