@@ -37,11 +37,15 @@ class Store:
         """Open the catalog and the blobs, creating or migrating them as needed."""
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.database = Database(settings)
-        # SQLite does not wait its turn while another process switches a new file to WAL.
-        with FileLock(settings.data_dir / "start.lock"):
-            migrate(self.database)
-        self.blobs = open_blobs(settings)
-        self._claim_blobs()
+        try:
+            # SQLite does not wait its turn while another process switches a new file to WAL.
+            with FileLock(settings.data_dir / "start.lock"):
+                migrate(self.database)
+            self.blobs = open_blobs(settings)
+            self._claim_blobs()
+        except BaseException:
+            self.close()
+            raise
         self.datasets = Datasets(self.database, self.blobs)
         self.jobs = Jobs(self.database, self.blobs)
         self.models = Models(self.database, self.blobs)
